@@ -67,46 +67,53 @@ def load_backbone(name: str, role: str) -> tuple[Any, Any]:
         ) from error
     return model.eval().requires_grad_(False), tokenizer
 
-# %% ../../nbs/internals/09_backbones.ipynb #97eeddb0
+# %% ../../nbs/internals/09_backbones.ipynb #cab39905
 _CAN_PACK = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 
 
-class _PackedProduct(torch.autograd.Function):
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+class _FrozenProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: "FrozenLinear") -> Tensor:
         ctx.layer = layer
-        return torch.ops.mkldnn._linear_pointwise(x, layer.packed(False), layer.bias, "none", [], "")
+        return _product(x, layer.weight, layer.bias)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        weight = ctx.layer.packed(True)
-        return torch.ops.mkldnn._linear_pointwise(grads[0].contiguous(), weight, None, "none", [], ""), None
+        return _product(grads[0], ctx.layer.packed(transposed=True)), None
 
 
 class FrozenLinear(nn.Module):
-    """A `Linear`, or GPT-2's `Conv1D`, that shares the original's weights and packs them once."""
+    """A `Linear`, or GPT-2's `Conv1D`, whose weights are packed once for many products."""
 
     def __init__(self, layer: Any) -> None:
         super().__init__()
-        self.weight, self.bias, self.transposed = layer.weight, layer.bias, isinstance(layer, Conv1D)
-        self._packs: dict[bool, tuple[tuple[int, int], Tensor]] = {}
+        self.weight, self.bias = layer.weight, layer.bias
+        if isinstance(layer, Conv1D):
+            self.weight = nn.Parameter(layer.weight.T.contiguous(), layer.weight.requires_grad)
+        self._pack: tuple[tuple[int, int, bool], Tensor] | None = None
 
-    def packed(self, backward: bool) -> Tensor:
-        """The weights in oneDNN's layout, packed again if they have been changed."""
-        stamp = (self.weight.data_ptr(), self.weight._version)
-        if backward not in self._packs or self._packs[backward][0] != stamp:
-            weight = self.weight.T if backward != self.transposed else self.weight
-            self._packs[backward] = stamp, torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
-        return self._packs[backward][1]
+    def packed(self, transposed: bool) -> Tensor:
+        """The weights in oneDNN's layout, packed again if they have changed."""
+        stamp = (self.weight.data_ptr(), self.weight._version, transposed)
+        if self._pack is None or self._pack[0] != stamp:
+            weight = self.weight.T.contiguous() if transposed else self.weight
+            self._pack = stamp, torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+        return self._pack[1]
 
     def forward(self, x: Tensor) -> Tensor:
         plain = x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu")
         if plain or self.weight.requires_grad or not _CAN_PACK:
-            return nn.functional.linear(x, self.weight.T if self.transposed else self.weight, self.bias)
-        return _PackedProduct.apply(x, self)
+            return nn.functional.linear(x, self.weight, self.bias)
+        if torch.is_grad_enabled():
+            return _FrozenProduct.apply(x, self)
+        return _product(x, self.packed(transposed=False), self.bias)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_packs": {}}  # packed tensors cannot be copied
+        return {**vars(self), "_pack": None}  # a packed tensor cannot be copied
 
 
 def pack_linears(model: nn.Module) -> None:

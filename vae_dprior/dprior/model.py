@@ -19,7 +19,6 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 import torch
-from .quality import QualityControl
 
 from ..core.checkpoints import check_target, load_checkpoint, load_weights, save_checkpoint
 from ..core.decoding import Decoding
@@ -38,6 +37,7 @@ from vae_dprior.data.inputs import (
 from .fitting import Snapshot, make_trainer, own_weights, train_in_stages
 from .objective import Network
 from .parts import describe_parts, restore_parts, with_defaults
+from .quality import QualityControl
 from .sampling import Target, Vocabulary
 from .settings import resolve
 from .steering import Steering

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from .quality import QualityControl
 
 from .encoders import ContentEncoder, LabelEncoder, Reader, States, by_length
 from .generator import Generator
+from .quality import QualityControl
 from .settings import Settings
 from .steering import Steering
 from ..latent.gaussian import Posterior, kl_penalty

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
+
 from .generator import Context, Generator
 
 # %% ../../nbs/internals/10_stepping.ipynb #f8eb7bd5

@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['CANDIDATES_PER_TEXT', 'ROWS', 'ROUNDS', 'Writer']
 
-# %% ../../nbs/internals/15a_writer.ipynb #55498b81
+# %% ../../nbs/internals/15a_writer.ipynb #23df3819
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
-from .quality import Pool, is_sound, select
 
 from ..core.decoding import Decoding
 from .objective import Network
+from .quality import Pool, is_readable, select
 from .sampling import Target, Vocabulary, draw, write
 from ..errors import InputError
 
-# %% ../../nbs/internals/15a_writer.ipynb #06a58f1a
+# %% ../../nbs/internals/15a_writer.ipynb #72bc0c18
 CANDIDATES_PER_TEXT = 4
 ROWS = 320  # decoded at once; this bounds the memory for keys and values
 ROUNDS = 4
@@ -58,18 +58,18 @@ class Writer:
         self, targets: Sequence[Target], written: Sequence[Sequence[str]], counts: Sequence[int]
     ) -> list[list[tuple[str, float]]]:
         """Up to `counts` of each target's written texts, with their scores."""
-        control, sound = self.network.quality_control, [list(filter(is_sound, dict.fromkeys(w))) for w in written]
+        control, sound = self.network.quality_control, [list(filter(is_readable, dict.fromkeys(w))) for w in written]
         texts = [text for own in sound for text in own]
         if not texts:
             return [[] for _ in targets]
         owners = torch.tensor([i for i, own in enumerate(sound) for _ in own], device=self.rivals.device)
         means = torch.stack([target.mean for target in targets])
         scores = control.score(Pool(texts, owners, [t.name for t in targets], means, self.rivals, self.network.embed))
-        if scores.shape != (len(texts),):
-            raise InputError(f"{type(control).__name__}.score must give ({len(texts)},), not {tuple(scores.shape)}.")
+        if scores.shape != (len(texts),) or not scores.isfinite().all():
+            raise InputError(f"{type(control).__name__}.score must give finite numbers of shape ({len(texts)},).")
         taken, chosen = [text for target in targets for text in target.examples], []
         for target, own, count, part in zip(targets, sound, counts, scores.split(list(map(len, sound))), strict=True):
-            kept = select(own, part.tolist(), count, target.name, control.name_share, taken)
+            kept = select(own, part.tolist(), count, target.name, control.name_share, control.variety, taken)
             chosen.append([(own[i], float(part[i])) for i in kept])
             taken += [own[i] for i in kept]
         return chosen
