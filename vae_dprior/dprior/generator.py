@@ -7,7 +7,7 @@ __all__ = ['PrefixNetwork', 'Context', 'as_cache', 'Generator', 'sampled_nll']
 
 # %% ../../nbs/lessons/06_generator.ipynb #f9edf06e
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -38,20 +38,31 @@ class PrefixNetwork(nn.Module):
         layers, _, heads, length, width = self.start.shape
         hidden = self.inner(torch.cat([content, label], dim=-1)).unflatten(-1, (length, -1))
         shift = self.outer(nn.functional.gelu(hidden)).unflatten(-1, (layers, 2, heads, width))
-        return (self.start + self.spread * shift.permute(0, 2, 3, 4, 1, 5)).movedim(0, 2)
+        return torch.addcmul(self.start, self.spread, shift.permute(0, 2, 3, 4, 1, 5)).movedim(0, 2)
 
 # %% ../../nbs/lessons/06_generator.ipynb #fa18ce0e
 class Context(NamedTuple):
     """All that the decoder knows before a text begins: the prefix, and the prompt with the label's name."""
 
-    past: Tensor  # (layers, 2, batch, heads, slots, width)
-    mask: Tensor  # (batch, slots): false where a short prompt was padded
+    prefixes: Tensor  # (layers, 2, latents, heads, length, width)
+    prompts: Tensor  # (layers, 2, names, heads, tokens, width)
+    pairs: Tensor  # (batch, 2): which prefix and which prompt each row has
+    mask: Tensor  # (batch, length + tokens): false where a short prompt was padded
     position: Tensor  # (batch,): the position of `start`
     start: Tensor  # (batch,): the prompt's last token, which is read with the prefix in view
 
+    def past(self) -> Iterator[Tensor]:
+        """Each layer's keys and values, (2, batch, heads, slots, width), joined only when they are wanted."""
+        for prefixes, prompts in zip(self.prefixes, self.prompts, strict=True):
+            yield torch.cat([prefixes.index_select(1, self.pairs[:, 0]), prompts.index_select(1, self.pairs[:, 1])], 3)
 
-def as_cache(past: Tensor) -> DynamicCache:
-    """Keys and values, (layers, 2, batch, heads, slots, width), in the form that transformers takes."""
+    def rows(self, rows: slice) -> "Context":
+        """The context of some of the rows."""
+        return Context(*self[:2], self.pairs[rows], self.mask[rows], self.position[rows], self.start[rows])
+
+
+def as_cache(past: Iterable[Tensor]) -> DynamicCache:
+    """Each layer's keys and values in the form that transformers takes."""
     cache = DynamicCache()
     for layer, (keys, values) in enumerate(past):
         cache.update(keys, values, layer)
@@ -109,16 +120,17 @@ class Generator(nn.Module):
         return opening + self._ids(self.prompt.replace("{}", name[:200]))
 
     def context(self, content: Tensor, label: Tensor, names: Sequence[str]) -> Context:
-        """The context for each row of the latents. Each distinct name is read once."""
+        """A row of context for each name. With twice as many names as latents, each latent serves two in turn."""
         index = {name: i for i, name in enumerate(dict.fromkeys(names))}
         prompts = [self.prompt_ids(name) for name in index]
         rows = torch.tensor([index[name] for name in names], device=content.device)
         ids, mask = _pad([prompt[:-1] for prompt in prompts], content.device)
         prefix = self.prefix(content, label)
-        past = torch.cat([prefix, self._read(ids).index_select(2, rows)], dim=4)
+        latents = torch.arange(len(names), device=content.device) * len(content) // len(names)
+        pairs = torch.stack([latents, rows], dim=1)
         start = rows.new_tensor([prompt[-1] for prompt in prompts])
         padded = nn.functional.pad(mask, (prefix.shape[4], 0), value=True)
-        return Context(past, padded[rows], mask.sum(dim=1)[rows], start[rows])
+        return Context(prefix, self._read(ids), pairs, padded[rows], mask.sum(dim=1)[rows], start[rows])
 
     def hidden(self, context: Context, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
         """Teacher forcing. For all real tokens: the state that predicts each, its id, and the row that it is in."""
@@ -127,7 +139,7 @@ class Generator(nn.Module):
             input_ids=torch.cat([context.start[:, None], ids[:, :-1]], dim=1),
             attention_mask=torch.cat([context.mask, mask], dim=1),
             position_ids=context.position[:, None] + torch.arange(ids.shape[1], device=ids.device),
-            cache=as_cache(context.past),
+            cache=as_cache(context.past()),
             use_cache=True,
         ).last_hidden_state
         return states[mask], ids[mask], mask.nonzero()[:, 0]

@@ -34,6 +34,7 @@ from vae_dprior.data.inputs import (
     name_of,
     table_rows,
 )
+from ..data.words import as_words
 from .fitting import Snapshot, make_trainer, own_weights, train_in_stages
 from .objective import Network
 from .parts import describe_parts, restore_parts, with_defaults
@@ -148,7 +149,7 @@ class DPrior:
         rows = [names[label] for label in labels]
         data = TrainingSet(network, texts, rows, settings.max_tokens, network.steering, held_out)
         data.prepare(first)
-        self.label_names |= {label: name for label, name in dict({} if label_names is None else label_names).items()}
+        self.label_names |= dict({} if label_names is None else label_names)
         self.word_labels, self.held_out = sorted({*self.word_labels, *data.word_labels()}), held_out
         self._learn_labels(names, data)
         progress.seconds, before = time.monotonic() - began, self.steps
@@ -159,8 +160,8 @@ class DPrior:
         def save() -> None:
             self.steps = before + progress.step
             if snapshot:
+                snapshot.write(trainer, own_weights(network, settings), before)  # first: it marks the run as unfinished
                 self.save_pretrained(snapshot.path.parent)
-                snapshot.write(trainer, own_weights(network, settings), before)
 
         try:
             train_in_stages(trainer, data, settings, not before, save)
@@ -251,8 +252,8 @@ class DPrior:
         """The machinery behind `generate`, for looking at candidates before quality control."""
         guidance = self.network.steering.guidance if guidance is None else check_number(guidance, "guidance")
         how = decoding if isinstance(decoding, Decoding) else Decoding(decoding)
-        asked = set(labels)
-        rivals = self.network.prototypes[[label not in asked for label in self.labels]]
+        asked, known = set(labels), zip(self.labels, self.network.prototypes, strict=True)
+        rivals = {as_words(self.label_names.get(label, str(label))): p for label, p in known if label not in asked}
         return Writer(self.network, self._vocabulary, guidance, how, source, self.settings.max_tokens, rivals)
 
     @torch.no_grad()

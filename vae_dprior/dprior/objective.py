@@ -62,6 +62,10 @@ class Network(nn.Module):
         """Texts as points in the label space. Shape: (n, d)."""
         return self.over(self.reader.read(texts), self.label_encoder.embed)
 
+    def embed_plain(self, texts: Sequence[str]) -> Tensor:
+        """Texts as the frozen reader alone has them, at length 1. Shape: (n, d)."""
+        return nn.functional.normalize(self.over(self.reader.read(texts), States.pool), dim=-1)
+
     def embed_names(self, names: Sequence[str]) -> Tensor:
         """Label names as points in the label space. Shape: (n, d)."""
         return self.over(self.reader.read(names), self.label_encoder.embed_names)

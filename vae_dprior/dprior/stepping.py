@@ -49,7 +49,7 @@ class Run:
 
     def __init__(self, generator: Generator, context: Context, room: int) -> None:
         self.body = generator.lm.base_model
-        self.cache = Cache(layers=[_RoomyLayer(past, room) for past in context.past])
+        self.cache = Cache(layers=[_RoomyLayer(past, room) for past in context.past()])
         self.mask, self.position = context.mask, context.position
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -89,7 +89,9 @@ class GuidedStepper:
 
     def options(self, tokens: Tensor, k: int) -> tuple[Tensor, Tensor]:
         states = self.run.step(tokens.repeat_interleave(self.copies))
-        logits = self.head(states[:: self.copies].contiguous()).add_(self.biases[self.kinds])
+        logits = self.head(states[:: self.copies].contiguous())
+        for row, kind in zip(logits, self.kinds.tolist(), strict=True):  # in place: a new table would be 40 MB
+            row += self.biases[kind]
         scores, ids = logits.topk(min(k, logits.shape[1]))
         if self.guidance:  # logits are linear in the state, so the contrast needs only these k rows of the head
             gap = self.head.weight[ids] @ (states[::2] - states[1::2])[..., None]

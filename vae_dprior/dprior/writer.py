@@ -21,13 +21,13 @@ from ..errors import InputError
 
 # %% ../../nbs/internals/15a_writer.ipynb #72bc0c18
 CANDIDATES_PER_TEXT = 4
-ROWS = 320  # decoded at once; this bounds the memory for keys and values
+ROWS = 400  # decoded at once; this bounds the memory for keys and values
 ROUNDS = 4
 
 
 @dataclass
 class Writer:
-    """One `generate` call's way of writing. `rivals` are the prototypes of labels that were not asked for."""
+    """One `generate` call's way of writing. `rivals` has the name and prototype of each other training label."""
 
     network: Network
     vocabulary: Vocabulary
@@ -35,14 +35,14 @@ class Writer:
     how: Decoding
     source: str
     max_tokens: int
-    rivals: Tensor
+    rivals: dict[str, Tensor]
 
     @property
     def batch_size(self) -> int:
         """How many texts are written at once."""
         return max(1, ROWS // (2 if self.guidance else 1) // (self.how.beams if self.how.method == "beam" else 1))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def candidates(self, targets: Sequence[Target], counts: Sequence[int]) -> list[list[str]]:
         """`counts` texts for each target, as they come."""
         draws, texts = draw(self.network, targets, counts, self.network.steering, self.source), []
@@ -62,14 +62,18 @@ class Writer:
         texts = [text for own in sound for text in own]
         if not texts:
             return [[] for _ in targets]
-        owners = torch.tensor([i for i, own in enumerate(sound) for _ in own], device=self.rivals.device)
         means = torch.stack([target.mean for target in targets])
-        scores = control.score(Pool(texts, owners, [t.name for t in targets], means, self.rivals, self.network.embed))
+        owners = torch.tensor([i for i, own in enumerate(sound) for _ in own], device=means.device)
+        names, examples = [target.name for target in targets], [target.examples for target in targets]
+        rivals = {name: prototype for name, prototype in self.rivals.items() if name not in names}
+        pool = Pool(texts, owners, names, examples, means, rivals, self.network.embed, self.network.embed_plain)
+        scores = control.score(pool)
         if scores.shape != (len(texts),) or not scores.isfinite().all():
             raise InputError(f"{type(control).__name__}.score must give finite numbers of shape ({len(texts)},).")
         taken, chosen = [text for target in targets for text in target.examples], []
         for target, own, count, part in zip(targets, sound, counts, scores.split(list(map(len, sound))), strict=True):
-            kept = select(own, part.tolist(), count, target.name, control.name_share, control.variety, taken)
+            tastes = control.name_share, control.variety, control.polish
+            kept = select(own, part.tolist(), count, target.name, *tastes, taken)
             chosen.append([(own[i], float(part[i])) for i in kept])
             taken += [own[i] for i in kept]
         return chosen

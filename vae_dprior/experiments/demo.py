@@ -14,9 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from ..data.corpora import load_starter
-from ..data.words import holds_name
 from ..dprior.model import DPrior
-from ..errors import InputError
+from ..evaluation.judges import refuse_seen
 
 # %% ../../nbs/internals/21_demo.ipynb #dd1d3952
 DEMO_LABELS = ("angry", "embarrassed", "hopeful", "lonely", "nostalgic", "proud")
@@ -31,9 +30,7 @@ def accuracy(train: pd.DataFrame, test: pd.DataFrame) -> float:
 
 def demo(model: DPrior, labels: Sequence[str] = DEMO_LABELS, n: int = 30, seed: int = 0) -> Iterator[str]:
     """The lines of the demo's report. Raises `InputError` if the model has seen one of `labels`."""
-    known = [*map(str, model.labels), *model.word_labels]
-    if seen := [label for label in labels if any(holds_name(name, label) for name in known)]:
-        raise InputError(f"The model was trained with {seen[0]!r} as a label, so that label is not new to it.")
+    refuse_seen(model, labels)
     yield f"Writing {n} texts for each of {len(labels)} labels that the model never saw, from their names alone."
     written = model.generate(labels, n, candidates=2 * n, seed=seed)
     for label in labels:

@@ -1,0 +1,43 @@
+# Each target first builds .venv, once. Without make, see "Install" in the README.
+PYTHON ?= python3
+STAMP := .venv/.installed
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+# Quarto from the PATH if it is there, and otherwise from conda-forge.
+ifeq ($(shell command -v quarto),)
+QUARTO_ENV := .quarto-env/bin/quarto
+WITH_QUARTO := micromamba run -p $(CURDIR)/.quarto-env
+endif
+
+.PHONY: demo test lint bench export docs
+
+demo: $(STAMP)  ## write texts for new labels with the shipped model
+	.venv/bin/vae-dprior demo
+
+test: $(STAMP)  ## run the tests and every notebook
+	.venv/bin/pytest -n 2 -q
+
+lint: $(STAMP)  ## ruff on all code, mypy on the library
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+bench: $(STAMP)  ## time generation and training against the stock tools, into runs/speed.json
+	.venv/bin/vae-dprior reproduce speed --out runs
+
+export: $(STAMP) $(QUARTO_ENV)  ## write vae_dprior/ and README.md from the notebooks
+	.venv/bin/nbdev-export
+	$(WITH_QUARTO) .venv/bin/nbdev-readme
+
+docs: $(STAMP) $(QUARTO_ENV)  ## build the site into _docs/
+	$(WITH_QUARTO) .venv/bin/nbdev-docs
+
+$(STAMP): settings.ini setup.py pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q torch==2.13.0
+	.venv/bin/pip install -q -e ".[dev]"
+	touch $@
+
+.quarto-env/bin/quarto:
+	@command -v micromamba >/dev/null || { echo "The site needs Quarto (quarto.org) or micromamba on the PATH."; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/.quarto-env -c conda-forge quarto

@@ -1,0 +1,12 @@
+website:
+  sidebar:
+    contents:
+      - index.ipynb
+      - section: Lessons
+        contents: lessons/*
+      - section: Guides
+        contents: guides/*
+      - section: Experiments
+        contents: experiments/*
+      - section: Internals
+        contents: internals/*

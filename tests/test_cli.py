@@ -1,0 +1,73 @@
+"""The commands, as a user types them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from vae_dprior import DPrior, read_texts
+from vae_dprior.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, rows):
+    monkeypatch.chdir(tmp_path)
+    rows.to_csv("rows.csv", index=False)
+
+    def run(*args):
+        status = main([str(arg) for arg in args])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_help_answers_without_torch():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "vae_dprior", "--help"], capture_output=True)
+    assert done.returncode == 0 and b"generate" in done.stdout
+    assert b"torch" not in done.stderr
+
+
+def test_read_prints_json_lines(run, rows):
+    status, out, _ = run("read", "rows.csv")
+    assert status == 0 and [json.loads(line) for line in out.splitlines()] == rows.to_dict("records")
+
+
+def test_fit_then_generate(run):
+    fit = "fit", "rows.csv", "--preset", "tiny", "--steps", 30, "--out", "model"
+    assert run(*fit)[0] == 0 and DPrior.from_pretrained("model").steps == 30
+    status, _, error = run(*fit)
+    assert status == 2 and "--overwrite" in error
+
+    generate = "generate", "--model", "model", "--label", "calm", "--label", "shy", "-n", 2, "--seed", 0
+    status, out, _ = run(*generate)
+    printed = [json.loads(line) for line in out.splitlines()]
+    assert status == 0 and [row["label"] for row in printed] == ["calm", "calm", "shy", "shy"]
+    for name in "out.csv", "out.jsonl":
+        assert run(*generate, "--out", name)[:2] == (0, "")
+        assert read_texts(name).text.tolist() == [row["text"] for row in printed]
+
+
+def test_examples_without_labels_serve_one_label(run, saved, tmp_path):
+    (tmp_path / "few.txt").write_text("The lake was still.\nNothing needed doing.\n")
+    generate = "generate", "--model", saved, "--label", "calm", "-n", 2, "--seed", 0
+    status, out, _ = run(*generate, "--examples", "few.txt")
+    assert status == 0 and out != run(*generate)[1]
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["generate", "--label", ""], "label is empty"),
+        (["generate", "--label", "calm", "--model", "nowhere"], "'nowhere' does not exist"),
+        (["generate", "--label", "calm", "--out", "texts.doc"], ".csv"),
+        (["generate"], "--label"),
+        (["fit", "nothing.csv", "--out", "model"], "nothing.csv"),
+        (["fit", "rows.csv", "--out", "rows.csv", "--preset", "tiny"], "is a file"),
+        (["fit", "rows.csv", "--out", "model", "--preset", "tiny", "--steps", "0"], "steps"),
+        (["fit", "rows.csv", "--out", "model", "--label-column", "mood"], "mood"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line(run, args, cause):
+    status, out, error = run(*args)
+    assert (status, out, error.count("\n")) == (2, "", 1) and cause in error

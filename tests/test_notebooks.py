@@ -1,0 +1,65 @@
+"""The notebooks run, and the library is what they export."""
+
+import ast
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+# A folder imports only from those before it.
+LAYERS = ["errors", "data", "core", "latent", "metrics", "dprior", "baselines", "evaluation", "experiments", "cli"]
+
+
+def nbdev(command, *args, cwd):
+    done = subprocess.run([Path(sys.executable).parent / command, *args], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def modules(root):
+    return {path.relative_to(root): path.read_text("utf-8") for path in (root / "vae_dprior").rglob("*.py")}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_notebook_runs(path):
+    assert "Success" in nbdev("nbdev-test", "--path", path, "--n-workers", "0", cwd=ROOT)
+
+
+def test_export_is_fresh(tmp_path):
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs", ignore=shutil.ignore_patterns(".ipynb_checkpoints"))
+    (tmp_path / "vae_dprior").mkdir()
+    for name in "pyproject.toml", "vae_dprior/__init__.py":
+        shutil.copy(ROOT / name, tmp_path / name)
+    nbdev("nbdev-export", cwd=tmp_path)
+    assert modules(tmp_path) == modules(ROOT), "run nbdev-export"
+
+
+def test_folders_import_only_from_earlier_ones():
+    checked = 0
+    for path, source in modules(ROOT).items():
+        own = Path(path.parts[1]).stem
+        for node in ast.walk(ast.parse(source)):
+            if own in LAYERS and isinstance(node, ast.ImportFrom):
+                outside = node.level == len(path.parts) - 1 or (node.module or "").startswith("vae_dprior.")
+                if outside:
+                    used = node.module.removeprefix("vae_dprior.").split(".")[0]
+                    assert LAYERS.index(used) <= LAYERS.index(own), f"{path} imports {used}"
+                    checked += 1
+    assert checked > 50
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_links_lead_somewhere_and_outputs_are_clean(path):
+    for cell in json.loads(path.read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "markdown":
+            for link in re.findall(r"\]\(([^):#]+\.(?:ipynb|md|qmd))", "".join(cell["source"])):
+                assert (path.parent / link).exists(), link
+        for output in cell.get("outputs", []):
+            assert output["output_type"] != "error"
+            assert not re.search(r"site-packages|/(tmp|home|Users)/\w", "".join(output.get("text", "")))

@@ -1,0 +1,60 @@
+"""The checkpoint that comes with the package. These tests download its two backbones."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from vae_dprior import DPrior, LabelMargin, Steering
+from vae_dprior.data.corpora import load_starter
+from vae_dprior.dprior.model import SHIPPED
+from vae_dprior.evaluation.judges import refuse_seen
+from vae_dprior.experiments.demo import demo
+from vae_dprior.experiments.results import checkpoint_hash, load_result
+from vae_dprior.experiments.shipped import FEELINGS
+
+RESULTS = Path(__file__).parents[1] / "results"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return DPrior.from_pretrained()
+
+
+def test_it_is_small_and_has_a_card():
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 30e6
+    assert "non-commercial" in (SHIPPED / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["shipped", "steering", "steering-dev", "speed"])
+def test_the_published_results_are_of_these_weights(name):
+    assert load_result(RESULTS / f"{name}.json")[1]["settings"]["checkpoint"] == checkpoint_hash(SHIPPED)
+
+
+def test_it_generates_with_the_settings_that_were_scored(model):
+    scored = load_result(RESULTS / "steering.json")[1]["settings"]["parts"]
+    for role, default in ("steering", Steering()), ("quality_control", LabelMargin()):
+        assert model.network.get_submodule(role).settings() == default.settings() == scored[role]["settings"]
+
+
+def test_it_never_saw_a_label_that_it_is_scored_on(model):
+    labels = list(load_result(RESULTS / "steering.json")[0].by_label[0])
+    assert len(labels) == 18
+    refuse_seen(model, [*labels, *FEELINGS["dev"], *FEELINGS["test"]])
+
+
+def test_the_decoder_listens_to_the_content_latent(model):
+    rows, generator = load_starter().sample(8, random_state=0), model.network.generator
+    latents, tokens = model.encode(rows.text, rows.label), [generator.tokenize(text) for text in rows.text]
+    content, label = latents.content.mean.to(model.device), latents.label.mean.to(model.device)
+    own, other = (
+        generator.nll(generator.context(z, label, list(rows.label)), tokens) for z in (content, content.roll(1, 0))
+    )
+    assert (other - own).mean() > 3
+
+
+def test_the_demos_classifier_learns_from_the_texts(model):
+    before, after = map(
+        int, re.findall(r"(\d+)%$", "\n".join(demo(model, ["angry", "lonely", "nostalgic"], n=12)), re.M)
+    )
+    assert after > before + 5
