@@ -59,7 +59,7 @@ def test_links_lead_somewhere_and_outputs_are_clean(path):
     for cell in json.loads(path.read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "markdown":
             for link in re.findall(r"\]\(([^):#]+\.(?:ipynb|md|qmd))", "".join(cell["source"])):
-                assert (path.parent / link).exists(), link
+                assert ((ROOT if link.startswith("nbs/") else path.parent) / link).exists(), link  # or the README's
         for output in cell.get("outputs", []):
             assert output["output_type"] != "error"
             assert not re.search(r"site-packages|/(tmp|home|Users)/\w", "".join(output.get("text", "")))

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch import nn
-from .quality import LabelMargin, NearestToLabel, QualityControl
 
 from ..core.parts import Part
+from .quality import LabelMargin, NearestToLabel, QualityControl
 from .steering import Steering
 from ..errors import InputError
 from ..latent.priors import ContentPrior, GaussianLabelPrior, LabelPrior, MixturePrior

@@ -13,12 +13,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.corpora import load_empathetic, load_fewrel, load_personality, load_requests
+from ..data.corpora import Corpus, load_empathetic, load_fewrel, load_personality, load_requests
 from ..data.words import words
 from ..dprior.model import DPrior
 from .results import checkpoint_hash, save_result
 
-# %% ../../nbs/experiments/01_shipped.ipynb #679b92a3
+# %% ../../nbs/experiments/01_shipped.ipynb #fe0c1f20
 FEELINGS = {
     "dev": ["amused", "betrayed", "bored", "confused", "curious", "determined", "exhausted", "relieved"],
     "test": ["homesick", "impatient", "inspired", "overwhelmed", "regretful", "relaxed", "shy", "suspicious"],
@@ -33,16 +33,18 @@ def held_out_names() -> list[str]:
     return [*load_empathetic().new_labels, *FEELINGS["dev"], *FEELINGS["test"], *traits, *relations]
 
 
-def train_on_base(folder: Path, steps: int = STEPS, seed: int = 0, **options: Any) -> DPrior:
-    """Train `DPrior(**options)` on Empathetic's base labels and the request corpus. A stopped run goes on."""
-    corpus = load_empathetic()
+def train_on_base(
+    folder: Path, steps: int = STEPS, seed: int = 0, corpus: Corpus | None = None, **options: Any
+) -> DPrior:
+    """Train `DPrior(**options)` on the requests and the base labels of `corpus` or Empathetic. A stopped run goes on."""
+    held_out, corpus = corpus.new_labels if corpus else held_out_names(), corpus or load_empathetic()
     rows = pd.concat([corpus.base, load_requests()])
     return DPrior(**options).fit(
         rows.text,
         rows.label,
         steps=steps,
         validation=corpus.valid[corpus.valid.label.isin(corpus.base_labels)].groupby("label").head(10),
-        held_out=held_out_names(),
+        held_out=held_out,
         checkpoint_dir=folder,
         resume=True,
         seed=seed,

@@ -153,7 +153,7 @@ def run_test(out: Path, n: int = 50, candidates: int = 200) -> pd.DataFrame:
     table = _save(out, "steering", records, n=n, candidates=candidates, dev_labels=trial.labels[::2], **_shipped(model))
     return table.drop(columns=["by_label", "samples"])
 
-# %% ../../nbs/experiments/02_steering.ipynb #5fd30ccd
+# %% ../../nbs/experiments/02_steering.ipynb #65a2976d
 def ablate(trial: Trial, model: DPrior, n: int, candidates: int) -> Iterator[dict[str, Any]]:
     """The model's scores as it is, and without each thing that it does at generation."""
     written, settings = trial.write(model, candidates), model.network.steering.settings()
@@ -191,7 +191,7 @@ def run_training(out: Path, steps: int = 200, n: int = 15, candidates: int = 60)
         folder = out / "models" / f"{method}-{steps}"
         if not is_finished(folder):
             train_on_base(folder, steps, **options)
-        parts = {"steering": Steering(), "quality_control": LabelMargin()}
+        parts: dict[str, Any] = {"steering": Steering(), "quality_control": LabelMargin()}
         ways = {method: {}, "paper, generating as the default": parts} if method == "paper" else {method: parts}
         for name, way in ways.items():
             scores = trial.score(trial.write(DPrior.from_pretrained(folder, **way), candidates), n)
