@@ -179,6 +179,11 @@ def test_held_out_names_never_stand_in_as_labels(rows):
             refuse_seen(model, [seen])
 
 
+def test_a_real_label_that_holds_a_held_out_name_gets_a_warning(rows):
+    with pytest.warns(UserWarning, match="calmer seas"):
+        DPrior("tiny").fit(rows.text[:2], ["calmer seas", "storms"], steps=2, held_out=["calm"])
+
+
 def test_a_stopped_run_resumes_to_the_same_weights(rows, tmp_path, monkeypatch):
     def run():
         return DPrior("tiny").fit(rows.text, rows.label, steps=10, checkpoint_dir=tmp_path, resume=True)

@@ -34,7 +34,7 @@ from vae_dprior.data.inputs import (
     name_of,
     table_rows,
 )
-from ..data.words import as_words
+from ..data.words import as_words, holds_name
 from .fitting import Snapshot, make_trainer, own_weights, train_in_stages
 from .objective import Network
 from .parts import describe_parts, restore_parts, with_defaults
@@ -129,13 +129,17 @@ class DPrior:
         """Train from the present weights for `steps` or for about `minutes`, and return the model.
 
         The same `steps` and `seed` give the same weights. `validation`, a DataFrame or `(texts, labels)`, is scored
-        into `self.validation`. `label_names` gives words for labels such as 7. No form of a `held_out` name is used
-        as a label, in this or any later fit. With `checkpoint_dir` the model is saved there as it trains, and the
-        same call with `resume=True` goes on from where a stopped one was. Bad arguments raise `InputError`.
+        into `self.validation`. `label_names` gives words for labels such as 7. No form of a `held_out` name will
+        stand in for a label, in this or any later fit; if one of `labels` holds it, a warning says so. With
+        `checkpoint_dir` the model is saved there as it trains, and the same call with `resume=True` goes on from
+        where a stopped one was. Bad arguments raise `InputError`.
         """
         began, (texts, labels), seed = time.monotonic(), as_rows(texts, labels), check_count(seed, "seed", least=0)
         progress = Progress.of(self.settings.steps if steps is None and minutes is None else steps, minutes)
-        names, held_out = self._names(labels, label_names), sorted({*self.held_out, *as_texts(held_out, "held_out")})
+        names, held_out = self._names(labels, label_names), as_texts(held_out, "held_out")
+        if leaks := [name for name in names.values() if any(holds_name(name, held) for held in held_out)]:
+            warnings.warn(f"The labels {leaks[:5]} hold a held_out name, which will not be new.", stacklevel=2)
+        held_out = sorted({*self.held_out, *held_out})
         if resume and checkpoint_dir is None:
             raise InputError("resume=True needs the checkpoint_dir of the run to resume.")
         folder = None if checkpoint_dir is None else check_target(checkpoint_dir)

@@ -21,22 +21,22 @@ from .results import checkpoint_hash, save_result
 # %% ../../nbs/experiments/01_shipped.ipynb #fe0c1f20
 FEELINGS = {
     "dev": ["amused", "betrayed", "bored", "confused", "curious", "determined", "exhausted", "relieved"],
-    "test": ["homesick", "impatient", "inspired", "overwhelmed", "regretful", "relaxed", "shy", "suspicious"],
+    "test": ["distrustful", "homesick", "impatient", "inspired", "overwhelmed", "regretful", "relaxed", "shy"],
 }
 STEPS = 1100
 
 
 def held_out_names() -> list[str]:
-    """Names on which the shipped model may be scored, and which it must therefore never see as labels."""
+    """Names on which the shipped model may be scored, and whose words may therefore not stand in for labels."""
     relations = [name for name in load_fewrel().new_labels if len(words(name)) == 1]
     traits = [name.lower() for name in load_personality().new_labels]
-    return [*load_empathetic().new_labels, *FEELINGS["dev"], *FEELINGS["test"], *traits, *relations]
+    return [*load_empathetic().new_labels, *FEELINGS["dev"], *FEELINGS["test"], "suspicious", *traits, *relations]
 
 
 def train_on_base(
     folder: Path, steps: int = STEPS, seed: int = 0, corpus: Corpus | None = None, **options: Any
 ) -> DPrior:
-    """Train `DPrior(**options)` on the requests and the base labels of `corpus` or Empathetic. A stopped run goes on."""
+    """Train `DPrior(**options)` on the requests and the base labels of `corpus` or Empathetic. It can resume."""
     held_out, corpus = corpus.new_labels if corpus else held_out_names(), corpus or load_empathetic()
     rows = pd.concat([corpus.base, load_requests()])
     return DPrior(**options).fit(

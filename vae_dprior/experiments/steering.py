@@ -103,6 +103,7 @@ class Trial:
 
     def write(self, model: DPrior, candidates: int) -> tuple[Written, Written]:
         """Candidates for the labels, and for the feelings."""
+        refuse_seen(model, self.feelings)  # before the long work
         return Written.by(model, self.labels, candidates), Written.by(model, self.feelings, candidates)
 
     def score(self, written: tuple[Written, Written], n: int, together: bool = True) -> dict[str, float]:
