@@ -9,6 +9,8 @@ _HOMES = {
     "dprior.model": ["DPrior"],
     "data.files": ["read_texts"],
     "errors": ["InputError"],
+    "evaluation.compare": ["compare"],
+    "evaluation.augmenter": ["Augmenter"],
     "evaluation.plots": ["plot_losses"],
     "core.decoding": ["Decoding"],
     "latent.gaussian": ["Posterior"],

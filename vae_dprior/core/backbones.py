@@ -51,8 +51,9 @@ def _tiny(role: str) -> tuple[Any, Any]:
 
 
 def load_backbone(name: str, role: str) -> tuple[Any, Any]:
-    """A frozen float32 model and its tokenizer. `role` is "encoder" or "decoder" (a causal language model)."""
-    auto = transformers.AutoModel if role == "encoder" else transformers.AutoModelForCausalLM
+    """A frozen float32 model and its tokenizer. `role` is "encoder", "decoder" or "masked language model"."""
+    kinds = {"encoder": "", "decoder": "ForCausalLM", "masked language model": "ForMaskedLM"}
+    auto = getattr(transformers, "AutoModel" + kinds[role])
     try:
         with _quiet(), seeded(0):  # a head that the files lack is filled in at random
             if name == TINY:

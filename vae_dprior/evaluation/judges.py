@@ -8,10 +8,11 @@ __all__ = ['JUDGE_ENCODER', 'SentenceEmbedder', 'masked', 'LabelJudge', 'nearest
 # %% ../../nbs/internals/18_judges.ipynb #60809b83
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,8 @@ from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 from ..data.download import cache_folder
-from ..data.words import holds_name, mask_name
+from ..data.words import as_words, holds_name, mask_name
 from ..dprior.encoders import Reader
-from ..dprior.model import DPrior
 from ..errors import InputError
 
 # %% ../../nbs/internals/18_judges.ipynb #ec6b059d
@@ -93,9 +93,11 @@ def nearest_name(texts: Sequence[str], names: Sequence[str], embed: SentenceEmbe
     return [names[i] for i in (embed(texts) @ embed(names).T).argmax(axis=1)]
 
 # %% ../../nbs/internals/18_judges.ipynb #4238ca08
-def refuse_seen(model: DPrior, labels: Iterable[str]) -> None:
-    """Raise `InputError` if the model was trained with one of `labels`, in any form, as a label."""
-    known = [*map(str, model.labels), *model.label_names.values(), *model.word_labels]
+def refuse_seen(model: Any, labels: Iterable[Hashable], who: str = "this model") -> None:
+    """Raise `InputError` if the model's record of its training has one of `labels`, in any form, as a label."""
+    trained, names = list(getattr(model, "labels", ())), getattr(model, "label_names", {})
+    known = [*trained, *(names[label] for label in trained if label in names), *getattr(model, "word_labels", ())]
     for label in labels:
-        if seen := [name for name in known if holds_name(name, label)]:
-            raise InputError(f"{label!r} is not new to this model: it was trained with the label {seen[0]!r}.")
+        worded = isinstance(label, str) and not any(map(str.isdigit, label))  # BILL_02 is not a form of BILL_01
+        if seen := [name for name in known if name == label or worded and holds_name(as_words(str(name)), str(label))]:
+            raise InputError(f"{label!r} is not new to {who}: it was trained with the label {seen[0]!r}.")

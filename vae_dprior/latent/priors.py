@@ -76,10 +76,10 @@ def _check_count(name: str, value: int, least: int) -> None:
         raise InputError(f"{name} must be a whole number that is at least {least}, not {value!r}.")
 
 
-def kmeans(embeddings: Tensor, clusters: int) -> tuple[Tensor, Tensor]:
+def kmeans(embeddings: Tensor, clusters: int, least_size: int = 3) -> tuple[Tensor, Tensor]:
     """Cluster `embeddings`, (n, d), into centroids, (K, d), and their counts, (K,), both on the CPU.
 
-    K is at most `clusters` and at most a third of the distinct points, but at least 1. No cluster is empty.
+    K is at most `clusters` and leaves `least_size` distinct points a cluster on average. No cluster is empty.
     The seed comes from torch's global generator. Raises `InputError` for empty or non-finite embeddings.
     """
     _check_count("clusters", clusters, least=1)
@@ -88,7 +88,7 @@ def kmeans(embeddings: Tensor, clusters: int) -> tuple[Tensor, Tensor]:
     if not embeddings.isfinite().all():
         raise InputError("embeddings hold NaN or infinite values.")
     points, repeats = np.unique(embeddings.detach().cpu().float().numpy(), axis=0, return_counts=True)
-    k = max(1, min(clusters, len(points) // 3))
+    k = max(1, min(clusters, len(points) // least_size))
     # k-means++ makes a separate pass over the data for each centre, which is too slow for thousands of them.
     init, max_iter = ("k-means++", 50) if k <= 64 else ("random", 10)
     model = KMeans(k, init=init, n_init=1, max_iter=max_iter, random_state=int(torch.randint(2**31 - 1, ())))
