@@ -31,8 +31,11 @@ export: $(STAMP) $(QUARTO_ENV)  ## write vae_dprior/ and README.md from the note
 
 docs: $(STAMP) $(QUARTO_ENV)  ## build the site into _docs/
 	$(WITH_QUARTO) .venv/bin/nbdev-docs
+	@# Each "source" link leads here for as long as pyproject.toml names no repository.
+	mkdir -p _docs/blob/main
+	tar -cf - $$(find vae_dprior -name '*.py') | tar -xf - -C _docs/blob/main
 
-$(STAMP): settings.ini setup.py pyproject.toml
+$(STAMP): settings.ini setup.py
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q torch==2.13.0
 	.venv/bin/pip install -q -e ".[dev]"

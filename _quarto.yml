@@ -8,6 +8,8 @@ format:
     toc: true
     html-math-method: mathml  # needs no script from the network
     code-overflow: wrap
+    grid:
+      body-width: 1000px
 
 website:
   search: true

@@ -28,7 +28,7 @@ def modules(root):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_notebook_runs(path):
-    assert "Success" in nbdev("nbdev-test", "--path", path, "--n-workers", "0", cwd=ROOT)
+    assert "Success" in nbdev("nbdev-test", path, "--n-workers", "0", cwd=ROOT)
 
 
 def test_export_is_fresh(tmp_path):
