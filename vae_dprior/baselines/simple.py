@@ -13,12 +13,10 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
 
 from ..core.runtime import seeded
 from ..data.corpora import text_key
-from ..data.inputs import as_labels, as_rows, counts_for, group_examples, name_of
+from ..data.inputs import as_labels, as_rows, counts_for, group_examples, name_of, names_of
 from ..dprior.encoders import Reader
 from ..dprior.quality import margin_scores
 from ..dprior.settings import Settings
@@ -59,8 +57,10 @@ class Rival(ABC):
     ) -> pd.DataFrame:
         """Up to `n` texts for each label, as in `DPrior.generate`. The score is minus a text's rank."""
         labels = list(dict.fromkeys(as_labels(labels)))
-        known = {**self.label_names, **(label_names or {})}
-        names, support = [name_of(label, known) for label in labels], group_examples(examples, labels)
+        names, support = (
+            list(names_of(labels, self.label_names, label_names).values()),
+            group_examples(examples, labels),
+        )
         with seeded(seed):
             written = self.write(names, list(support.values()), counts_for(n, labels))
         pairs = zip(labels, written, strict=True)
@@ -99,18 +99,15 @@ class Retrieval(Rival):
     def _reader(self) -> Reader:
         return Reader(self.encoder)
 
-    def _embed(self, texts: list[str]) -> Tensor:
-        return normalize(torch.stack([tokens.float().mean(dim=0) for tokens in self._reader.read(texts)]), dim=-1)
-
     def learn(self, texts: list[str], labels: list[Hashable]) -> None:
         self.texts = list({text_key(text): text for text in [*self.texts, *texts]}.values())
-        self.points = self._embed(self.texts)
+        self.points = self._reader.embed(self.texts)
 
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         if not self.texts:
             raise InputError("Retrieval has no texts to search: call fit first.")
         anchors = torch.stack(
-            [self._embed([name, *own]).mean(dim=0) for name, own in zip(names, examples, strict=True)]
+            [self._reader.embed([name, *own]).mean(dim=0) for name, own in zip(names, examples, strict=True)]
         )
         found = []
         for i, (own, n) in enumerate(zip(examples, counts, strict=True)):

@@ -53,6 +53,11 @@ class Reader(nn.Module):
             read.update({i: row[: len(ids[i])].half() for i, row in zip(rows, vectors, strict=True)})
         return [read[i] for i in range(len(ids))]
 
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        """The mean of each text's token vectors, at length 1 and on the CPU. Shape: (n, d)."""
+        means = [tokens.float().mean(dim=0) for tokens in self.read(texts)]
+        return nn.functional.normalize(torch.stack(means), dim=-1) if means else torch.zeros(0, self.dim)
+
     def pad(self, read: Sequence[Tensor]) -> States:
         """Join what `read` gave into one batch on the model's device."""
         vectors = pad_sequence(list(read), batch_first=True).to(self.model.device).float()

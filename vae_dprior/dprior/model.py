@@ -33,7 +33,7 @@ from vae_dprior.data.inputs import (
     check_number,
     counts_for,
     group_examples,
-    name_of,
+    names_of,
     table_rows,
 )
 from ..data.words import as_words, holds_name
@@ -110,8 +110,7 @@ class DPrior:
         return f"<DPrior {self.preset}: {self.settings.encoder} to {self.settings.decoder}, {trained}>"
 
     def _names(self, labels: Iterable[Hashable], label_names: Mapping[Any, str] | None) -> dict[Hashable, str]:
-        known = {**self.label_names, **dict({} if label_names is None else label_names)}
-        return {label: name_of(label, known) for label in dict.fromkeys(labels)}
+        return names_of(labels, self.label_names, label_names)
 
     def fit(
         self,

@@ -64,7 +64,7 @@ class Network(nn.Module):
 
     def embed_plain(self, texts: Sequence[str]) -> Tensor:
         """Texts as the frozen reader alone has them, at length 1. Shape: (n, d)."""
-        return nn.functional.normalize(self.over(self.reader.read(texts), States.pool), dim=-1)
+        return self.reader.embed(texts).to(self.prototypes.device)
 
     def embed_names(self, names: Sequence[str]) -> Tensor:
         """Label names as points in the label space. Shape: (n, d)."""

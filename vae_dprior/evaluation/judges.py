@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.spatial.distance import pdist
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
@@ -56,8 +55,7 @@ class SentenceEmbedder:
             new = sorted((text for text in dict.fromkeys(texts) if stored(text) is None), key=len)
             for start in tqdm(range(0, len(new), 480), "Embedding", delay=10, leave=False):
                 chunk = new[start : start + 480]
-                pooled = torch.stack([tokens.float().mean(dim=0) for tokens in self.reader.read(chunk)])
-                vectors = torch.nn.functional.normalize(pooled, dim=-1).numpy()
+                vectors = self.reader.embed(chunk).numpy()
                 rows = [(self._key(text), vector.tobytes()) for text, vector in zip(chunk, vectors, strict=True)]
                 with store:
                     store.executemany("insert or replace into vectors values (?, ?)", rows)
