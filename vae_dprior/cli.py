@@ -7,6 +7,7 @@ __all__ = ['EXPERIMENTS', 'make_parser', 'main']
 
 # %% ../nbs/internals/22_cli.ipynb #3c565c9e
 import argparse
+import inspect
 import os
 import sys
 import warnings
@@ -28,6 +29,12 @@ EXPERIMENTS = {  # name: (module in vae_dprior.experiments, function)
     "steering-dev": ("steering", "run_dev"),
     "steering-training": ("steering", "run_training"),
     "speed": ("speed", "run_speed"),
+    "classifier": ("classifier", "run_classifier"),
+    "table1": ("table1", "run_table1"),
+    "table1-dev": ("table1", "run_dev"),
+    "table2": ("table2", "run_table2"),
+    "table8": ("table8", "run_table8"),
+    "intents": ("intents", "run_intents"),
 }
 
 
@@ -74,6 +81,8 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("--text-column", metavar="NAME", help="the column of texts, by name or number")
         command.add_argument("--label-column", metavar="NAME", help="the column of labels, by name or number")
     reproduce.add_argument("experiment", choices=EXPERIMENTS)
+    reproduce.add_argument("--preset", choices=["tiny", "laptop", "paper"], help="the size (default: laptop)")
+    reproduce.add_argument("--seeds", type=int, metavar="N", help="use at most N seeds")
     reproduce.add_argument("--out", default="results", metavar="DIR", help="where to write (default: results)")
     return parser
 
@@ -105,7 +114,7 @@ def _fit(args: argparse.Namespace) -> None:
     rows, names, out = _read(args, args.file), _label_names(args), Path(args.out).expanduser()
     if "label" not in rows:
         raise InputError(f"{args.file} has no column of labels: name it with --label-column.")
-    stopped = (out / _library("dprior.fitting").RESUME).exists()
+    stopped = not _library("dprior.fitting").is_finished(out)
     if (out / "config.json").exists() and not (args.overwrite or args.resume and stopped):
         held = "a stopped run: add --resume to go on, or" if stopped else "a finished model: add"
         raise InputError(f"{args.out} holds {held} --overwrite to replace it.")
@@ -136,7 +145,12 @@ def _generate(args: argparse.Namespace) -> None:
 
 def _reproduce(args: argparse.Namespace) -> None:
     module, function = EXPERIMENTS[args.experiment]
-    print(getattr(_library(f"experiments.{module}"), function)(Path(args.out)).round(3).to_string(index=False))
+    run = getattr(_library(f"experiments.{module}"), function)
+    options = {name: value for name in ("preset", "seeds") if (value := getattr(args, name)) is not None}
+    if odd := [name for name in options if name not in inspect.signature(run).parameters]:
+        raise InputError(f"The experiment {args.experiment} has no --{odd[0]}.")
+    _library("data.inputs").check_count(options.get("seeds", 1), "--seeds")
+    print(run(Path(args.out).expanduser(), **options).round(3).to_string(index=False))
 
 # %% ../nbs/internals/22_cli.ipynb #17cef11e
 def _say(kind: str, message: object) -> None:

@@ -18,7 +18,7 @@ from ..core.runtime import seeded
 from ..data.corpora import text_key
 from ..data.inputs import as_labels, as_rows, counts_for, group_examples, name_of, names_of
 from ..dprior.encoders import Reader
-from ..dprior.quality import margin_scores
+from ..dprior.quality import anchor, margin_scores
 from ..dprior.settings import Settings
 from ..errors import InputError
 
@@ -88,11 +88,11 @@ class Template(Rival):
 
 # %% ../../nbs/internals/26_rivals.ipynb #219253d1
 class Retrieval(Rival):
-    """The base texts nearest to the mean of a label's name and examples."""
+    """The base texts nearest to a label's name and examples."""
 
-    def __init__(self, encoder: str = Settings.encoder, margin: float = 1.0) -> None:
+    def __init__(self, encoder: str = Settings.encoder, margin: float = 1.0, example_weight: float = 0.3) -> None:
         super().__init__()
-        self.encoder, self.margin = encoder, margin
+        self.encoder, self.margin, self.example_weight = encoder, margin, example_weight
         self.texts: list[str] = []
 
     @cached_property
@@ -107,7 +107,10 @@ class Retrieval(Rival):
         if not self.texts:
             raise InputError("Retrieval has no texts to search: call fit first.")
         anchors = torch.stack(
-            [self._reader.embed([name, *own]).mean(dim=0) for name, own in zip(names, examples, strict=True)]
+            [
+                anchor(self._reader.embed, name, own, self.example_weight)
+                for name, own in zip(names, examples, strict=True)
+            ]
         )
         found = []
         for i, (own, n) in enumerate(zip(examples, counts, strict=True)):

@@ -25,7 +25,8 @@ from ..errors import InputError
 class _Steer(LogitsProcessor):
     """Add `bias` to the logits, keep the `k` best, and push them away from the `contrast`, if there is one."""
 
-    def __init__(self, lm: Any, bias: Tensor, k: int, guidance: float, contrast: Context) -> None:
+    def __init__(self, lm: Any, bias: Tensor, k: int, guidance: float, contrast: Context, repeats: Tensor) -> None:
+        self.repeats = repeats
         self.lm, self.bias, self.k, self.guidance = lm, bias, min(k, bias.shape[1]), guidance
         self.cache, self.mask, self.position = as_cache(contrast.past()), contrast.mask, contrast.position[:, None]
 
@@ -36,6 +37,7 @@ class _Steer(LogitsProcessor):
             inputs = {"attention_mask": self.mask, "position_ids": self.position, "cache": self.cache}
             other = self.lm(input_ids[:, -1:], **inputs, use_cache=True).logits[:, -1]
             best, self.position = best + self.guidance * (scores - other).gather(1, ids), self.position + 1
+        best = best - self.repeats[ids] * (ids[..., None] == input_ids[:, None]).any(dim=-1)
         return torch.full_like(scores, -math.inf).scatter(1, ids, best)
 
 
@@ -46,7 +48,7 @@ def stock_generate(
     """What `write` does for greedy or nucleus decoding, by the `generate` of `lm`, the unmodified decoder."""
     both = draws.context(generator, guided=guidance > 0)
     own, contrast = (both.rows(slice(0, None, 2)), both.rows(slice(1, None, 2))) if guidance else (both, both)
-    biases, kinds = draws.biases(vocabulary)
+    biases, kinds, repeats = draws.biases(vocabulary)
     # generate wants ids for what is in the cache too, but reads only the last
     ids = own.start[:, None].repeat(1, own.mask.shape[1] + 1)
     sampling = {"temperature": how.temperature, "top_p": how.top_p, "top_k": 0} if how.method == "nucleus" else {}
@@ -55,7 +57,7 @@ def stock_generate(
         attention_mask=torch.nn.functional.pad(own.mask, (0, 1), value=True).long(),
         position_ids=own.position[:, None].repeat(1, ids.shape[1]),
         cache=as_cache(own.past()),
-        logits_processor=LogitsProcessorList([_Steer(lm, biases[kinds], how.top_k, guidance, contrast)]),
+        logits_processor=LogitsProcessorList([_Steer(lm, biases[kinds], how.top_k, guidance, contrast, repeats)]),
         do_sample=bool(sampling),
         max_new_tokens=max_tokens,
         eos_token_id=generator.end,

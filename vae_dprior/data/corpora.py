@@ -4,19 +4,24 @@
 
 # %% auto #0
 __all__ = ['N_GROUPS', 'N_BASE_GROUPS', 'text_key', 'without_texts', 'Corpus', 'remove_leaks', 'fetch_lines', 'load_empathetic',
-           'load_personality', 'split_by_text', 'load_fewrel', 'load_banking77', 'load_starter', 'load_requests']
+           'load_personality', 'split_by_text', 'load_fewrel', 'load_banking77', 'load_tacred', 'load_starter',
+           'load_requests']
 
 # %% ../../nbs/internals/03_corpora.ipynb #cdae92c9
+import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .download import fetch
+from ..errors import InputError
 
 # %% ../../nbs/internals/03_corpora.ipynb #e9bebde8
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
@@ -142,6 +147,13 @@ def load_fewrel(seed: int = 0) -> Corpus:
     return Corpus("fewrel", train, valid, test, groups)
 
 
+def _drawn_groups(labels: Iterable[str], seed: int) -> dict[str, int]:
+    distinct = list(dict.fromkeys(labels))
+    return dict(
+        zip(distinct, (np.random.default_rng(seed).permutation(len(distinct)) % N_GROUPS).tolist(), strict=True)
+    )
+
+
 def load_banking77(seed: int = 0) -> Corpus:
     """Banking77's intents, named as in its files. `seed` draws the groups, and a tenth of train for validation."""
 
@@ -150,10 +162,32 @@ def load_banking77(seed: int = 0) -> Corpus:
         return pd.DataFrame({"text": rows.text.str.strip(), "label": rows.category})
 
     rest, test = read("train"), read("test")
-    labels = list(dict.fromkeys(rest.label))
-    groups = np.random.default_rng(seed).permutation(len(labels)) % N_GROUPS
     train, valid = split_by_text(rest, 0.1, seed)
-    return Corpus("banking77", *remove_leaks(train, valid, test), dict(zip(labels, groups.tolist(), strict=True)))
+    return Corpus("banking77", *remove_leaks(train, valid, test), _drawn_groups(rest.label, seed))
+
+# %% ../../nbs/internals/03_corpora.ipynb #08f2866f
+def _read_tacred(path: Path) -> pd.DataFrame:
+    brackets = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+    kinds = {"per": "person", "org": "organization"}
+    try:
+        rows = [(row["token"], row["relation"]) for row in json.loads(path.read_text("utf-8-sig"))]
+        texts = [" ".join(brackets.get(token, token) for token in tokens) for tokens, _ in rows]
+        labels = [" ".join(kinds.get(part, part) for part in re.split("[:_/]", relation)) for _, relation in rows]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not TACRED's JSON, a list of objects with 'token' and 'relation'.") from error
+    return pd.DataFrame({"text": texts, "label": labels})
+
+
+def load_tacred(folder: str | os.PathLike[str], seed: int = 0) -> Corpus:
+    """TACRED from a folder with train.json, dev.json and test.json. `per:title` becomes "person title".
+
+    `seed` draws the groups. Raises `FileNotFoundError` for a missing file, and `InputError` for one of another form.
+    """
+    paths = [Path(folder).expanduser() / f"{split}.json" for split in ("train", "dev", "test")]
+    if missing := [path for path in paths if not path.is_file()]:
+        raise FileNotFoundError(f"There is no {missing[0]}: give the folder data/json of your copy of TACRED.")
+    train, valid, test = remove_leaks(*map(_read_tacred, paths))
+    return Corpus("tacred", train, valid, test, _drawn_groups(sorted(train.label), seed))
 
 # %% ../../nbs/internals/03_corpora.ipynb #7903d93a
 def _read_packaged(name: str) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 
 from ..core.decoding import Decoding, decode
@@ -53,7 +54,7 @@ def from_posteriors(network: Network, target: Target, n: int) -> tuple[Tensor, T
 
 # %% ../../nbs/internals/15_sampling.ipynb #802c6a66
 class Vocabulary:
-    """Which of a decoder's tokens may not be written."""
+    """Which of a decoder's tokens may not be written, and which are words that should not be written twice."""
 
     def __init__(self, generator: Generator) -> None:
         tokenizer, size = generator.tokenizer, len(generator.lm.get_output_embeddings().weight)
@@ -62,6 +63,9 @@ class Vocabulary:
         self.bias[[i for i, piece in enumerate(pieces) if piece.isprintable()]] = 0
         self.bias[[i for i in {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder} if i < size]] = -math.inf
         self.bias[generator.end] = 0
+        self.end, self.telling = generator.end, torch.zeros(size)
+        whole = {i: piece[1:].lower() for i, piece in enumerate(pieces) if re.fullmatch(r" [^\W\d_]{3,}", piece)}
+        self.telling[[i for i, word in whole.items() if word not in ENGLISH_STOP_WORDS]] = 1
         self.by_initial: dict[str, list[tuple[int, str]]] = defaultdict(list)
         for i, piece in enumerate(pieces):
             if piece.strip().isalpha():
@@ -83,18 +87,24 @@ class Draws:
     label: Tensor  # (n, d)
     names: list[str]
     hidden: list[str]  # the root of the word that the candidate may not use, or nothing
+    length: float = 0.0  # these two as in `Steering`
+    repeat: float = 0.0
 
     def split(self, size: int) -> Iterator["Draws"]:
         """Batches of about equal size, none above `size`."""
         step = math.ceil(len(self.names) / math.ceil(len(self.names) / size))
         for rows in (slice(start, start + step) for start in range(0, len(self.names), step)):
-            yield Draws(self.content[rows], self.label[rows], self.names[rows], self.hidden[rows])
+            yield Draws(
+                self.content[rows], self.label[rows], self.names[rows], self.hidden[rows], self.length, self.repeat
+            )
 
-    def biases(self, vocabulary: Vocabulary) -> tuple[Tensor, Tensor]:
-        """The distinct biases on the logits, (kinds, vocabulary), and which of them each candidate takes, (n,)."""
+    def biases(self, vocabulary: Vocabulary) -> tuple[Tensor, Tensor, Tensor]:
+        """The `biases`, `kinds` and `repeats` of a `GuidedStepper`."""
         index, device = {stem: i for i, stem in enumerate(dict.fromkeys(self.hidden))}, self.content.device
         biases = torch.stack([vocabulary.without(stem) for stem in index])
-        return biases.to(device), torch.tensor([index[stem] for stem in self.hidden], device=device)
+        biases[:, vocabulary.end] -= self.length
+        kinds = torch.tensor([index[stem] for stem in self.hidden], device=device)
+        return biases.to(device), kinds, self.repeat * vocabulary.telling.to(device)
 
     def context(self, generator: Generator, guided: bool) -> Context:
         """The decoder's context. If `guided`, each row is followed by the same latents without the name."""
@@ -112,7 +122,8 @@ def draw(network: Network, targets: Sequence[Target], counts: Sequence[int], ste
     names = [target.name for target, n in zip(targets, counts, strict=True) for _ in range(n)]
     stems, dice = [sorted(name_roots(name)) or [""] for name in names], torch.rand(len(names), 2).tolist()
     hidden = [own[int(b * len(own))] if a < steering.hide_name else "" for own, (a, b) in zip(stems, dice, strict=True)]
-    return Draws(torch.cat([z for z, _ in latents]), torch.cat([z for _, z in latents]), names, hidden)
+    content, label = (torch.cat(part) for part in zip(*latents, strict=True))
+    return Draws(content, label, names, hidden, steering.length, steering.repeat)
 
 # %% ../../nbs/internals/15_sampling.ipynb #fc7244d2
 def as_text(generator: Generator, tokens: list[int]) -> str:

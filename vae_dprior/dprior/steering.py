@@ -44,7 +44,7 @@ class Steering(Part):
     and `content_dropout` the shares that lose a latent; `directions` the most label directions that are projected
     out of the content. In generation: `guidance` is the weight of the push toward the label; `focus` the share of
     content clusters, nearest the label, that are drawn from; `hide_name` the share of candidates that may not use one
-    word of the name.
+    word of the name; `length` is taken off the end token's logit, and `repeat` off that of a word already used.
     """
 
     def __init__(
@@ -56,6 +56,8 @@ class Steering(Part):
         guidance: float = 2.0,
         focus: float = 0.1,
         hide_name: float = 0.5,
+        length: float = 2.5,
+        repeat: float = 2.0,
     ) -> None:
         super().__init__()
         self.word_labels = check_number(word_labels, "word_labels", most=1)
@@ -65,8 +67,9 @@ class Steering(Part):
         self.guidance = check_number(guidance, "guidance")
         self.focus = check_number(focus, "focus", least=0.001, most=1)
         self.hide_name = check_number(hide_name, "hide_name", most=1)
+        self.length, self.repeat = check_number(length, "length"), check_number(repeat, "repeat")
 
     @classmethod
     def off(cls) -> "Steering":
         """No steering at all, as in the paper."""
-        return cls(0, 0, 0, 0, guidance=0, focus=1, hide_name=0)
+        return cls(0, 0, 0, 0, guidance=0, focus=1, hide_name=0, length=0, repeat=0)

@@ -78,14 +78,22 @@ class GuidedStepper:
 
     With `guidance`, rows 2i and 2i + 1 of `context` are text i's label and the contrast to push away from.
     `biases`, (kinds, vocabulary), is added to the logits, and `kinds`, (texts,), says which row each text takes.
+    `repeats`, (vocabulary,), is taken off the score of a token that its text has already used.
     """
 
     def __init__(
-        self, generator: Generator, context: Context, room: int, guidance: float, biases: Tensor, kinds: Tensor
+        self,
+        generator: Generator,
+        context: Context,
+        room: int,
+        guidance: float,
+        biases: Tensor,
+        kinds: Tensor,
+        repeats: Tensor | None = None,
     ) -> None:
         self.run, self.head = Run(generator, context, room), generator.lm.get_output_embeddings()
         self.guidance, self.biases, self.kinds = guidance, biases, kinds
-        self.copies = 2 if guidance else 1
+        self.copies, self.repeats, self.used = 2 if guidance else 1, repeats, kinds.new_zeros(len(kinds), 0)
 
     def options(self, tokens: Tensor, k: int) -> tuple[Tensor, Tensor]:
         states = self.run.step(tokens.repeat_interleave(self.copies))
@@ -96,8 +104,11 @@ class GuidedStepper:
         if self.guidance:  # logits are linear in the state, so the contrast needs only these k rows of the head
             gap = self.head.weight[ids] @ (states[::2] - states[1::2])[..., None]
             scores = scores + self.guidance * gap.squeeze(-1)
+        if self.repeats is not None:
+            self.used = torch.cat([self.used, tokens[:, None]], dim=1)
+            scores = scores - self.repeats[ids] * (ids[..., None] == self.used[:, None]).any(dim=-1)
         return scores, ids
 
     def keep(self, rows: Tensor) -> None:
         self.run.keep((self.copies * rows[:, None] + torch.arange(self.copies, device=rows.device)).flatten())
-        self.kinds = self.kinds[rows]
+        self.kinds, self.used = self.kinds[rows], self.used[rows]

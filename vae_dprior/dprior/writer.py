@@ -8,6 +8,7 @@ __all__ = ['CANDIDATES_PER_TEXT', 'ROWS', 'ROUNDS', 'Writer']
 # %% ../../nbs/internals/15a_writer.ipynb #23df3819
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,9 +16,8 @@ from tqdm import tqdm
 
 from ..core.decoding import Decoding
 from .objective import Network
-from .quality import Pool, is_readable, select
+from .quality import Pool, Questioner, choose, readable_rows
 from .sampling import Target, Vocabulary, draw, write
-from ..errors import InputError
 
 # %% ../../nbs/internals/15a_writer.ipynb #72bc0c18
 CANDIDATES_PER_TEXT = 4
@@ -36,6 +36,10 @@ class Writer:
     source: str
     max_tokens: int
     rivals: dict[str, Tensor]
+
+    @cached_property
+    def _ask(self) -> Questioner:
+        return Questioner(self.network.generator)
 
     @property
     def batch_size(self) -> int:
@@ -58,25 +62,15 @@ class Writer:
         self, targets: Sequence[Target], written: Sequence[Sequence[str]], counts: Sequence[int]
     ) -> list[list[tuple[str, float]]]:
         """Up to `counts` of each target's written texts, with their scores."""
-        control, sound = self.network.quality_control, [list(filter(is_readable, dict.fromkeys(w))) for w in written]
-        texts = [text for own in sound for text in own]
-        if not texts:
+        if not any(written):
             return [[] for _ in targets]
+        network, (texts, owners) = self.network, readable_rows(written)
         means = torch.stack([target.mean for target in targets])
-        owners = torch.tensor([i for i, own in enumerate(sound) for _ in own], device=means.device)
         names, examples = [target.name for target in targets], [target.examples for target in targets]
         rivals = {name: prototype for name, prototype in self.rivals.items() if name not in names}
-        pool = Pool(texts, owners, names, examples, means, rivals, self.network.embed, self.network.embed_plain)
-        scores = control.score(pool)
-        if scores.shape != (len(texts),) or not scores.isfinite().all():
-            raise InputError(f"{type(control).__name__}.score must give finite numbers of shape ({len(texts)},).")
-        taken, chosen = [text for target in targets for text in target.examples], []
-        for target, own, count, part in zip(targets, sound, counts, scores.split(list(map(len, sound))), strict=True):
-            tastes = control.name_share, control.variety, control.polish
-            kept = select(own, part.tolist(), count, target.name, *tastes, taken)
-            chosen.append([(own[i], float(part[i])) for i in kept])
-            taken += [own[i] for i in kept]
-        return chosen
+        readers = network.embed, network.embed_plain, self._ask
+        pool = Pool(texts, owners.to(means.device), names, examples, means, rivals, *readers)
+        return choose(network.quality_control, pool, counts)
 
     def best(
         self, targets: Sequence[Target], counts: Sequence[int], candidates: int | None = None

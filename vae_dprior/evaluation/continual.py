@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from ..core.runtime import seeded
@@ -54,7 +54,10 @@ class BiLSTM(nn.Module):
 # %% ../../nbs/lessons/12_continual.ipynb #832f4e36
 @dataclass(frozen=True)
 class Regimen:
-    """How the continual classifier trains. With `memory=0` it keeps no text, only each label's last prototype."""
+    """How the continual classifier trains. With `memory=0` it keeps no text, only each label's last prototype.
+
+    The defaults were settled on development data, without a generator. `Regimen.authors()` follows the paper's code.
+    """
 
     hidden: int = 200
     memory: int = 200  # texts kept of each task
@@ -63,6 +66,14 @@ class Regimen:
     rate: float = 1e-3
     least_rows: int = 0  # a new label's rows are repeated up to this many
     support_repeats: int = 1  # how many times a real example counts
+    memory_batch_size: int = 20
+    gain: float = 4.0  # the word vectors are multiplied by this
+    dot_product: bool = False  # compare with prototypes by it, and not by cosine in training and distance after
+
+    @classmethod
+    def authors(cls) -> "Regimen":
+        """The regimen of the authors' code."""
+        return cls(memory_batch_size=5, gain=1.0, dot_product=True)
 
 
 Row = tuple[Tensor, int]  # a text's word vectors, and its label's number
@@ -87,9 +98,19 @@ class Learner(nn.Module):
 
     def epoch(self, rows: Sequence[Row], batch_size: int, prototypes: Tensor | None = None) -> None:
         """One pass over `rows`, against the linear head or against fixed `prototypes`."""
-        for batch in torch.randperm(len(rows)).split(batch_size):
+        batches, lengths = torch.randperm(len(rows)).split(batch_size), torch.tensor([len(text) for text, _ in rows])
+        if prototypes is None:  # batches of like length halve the time
+            pools = [pool[lengths[pool].argsort(stable=True)] for pool in torch.cat(batches).split(8 * batch_size)]
+            alike = torch.cat(pools).split(batch_size)
+            batches = [alike[i] for i in torch.randperm(len(alike))]
+        for batch in batches:
             features = self.encoder([rows[i][0] for i in batch])
-            logits = self.head(features)[:, : self.seen] if prototypes is None else features @ prototypes.T
+            if prototypes is None:
+                logits = self.head(features)[:, : self.seen]
+            elif self.regimen.dot_product:
+                logits = features @ prototypes.T
+            else:
+                logits = 10 * normalize(features, dim=1) @ normalize(prototypes, dim=1).T
             self.adam.zero_grad()
             cross_entropy(logits, torch.tensor([rows[i][1] for i in batch])).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 1.0)
@@ -120,13 +141,15 @@ class Learner(nn.Module):
             prototypes = self.mean_features(self.memory) if regimen.memory else None
             self.epoch(replay, regimen.batch_size)
             if regimen.memory:
-                self.epoch(self.memory, 5, prototypes)
+                self.epoch(self.memory, regimen.memory_batch_size, prototypes)
         fresh = self.mean_features(self.memory or rows)
         self.prototypes = fresh if regimen.memory else torch.cat([self.prototypes, fresh[-labels:]])
 
     def predict(self, texts: Sequence[Tensor]) -> Tensor:
         """The number of each text's label, among all the labels so far."""
-        return (self.features(texts) @ self.prototypes.T).argmax(dim=1)
+        if self.regimen.dot_product:
+            return (self.features(texts) @ self.prototypes.T).argmax(dim=1)
+        return squared_distances(self.features(texts), self.prototypes).argmin(dim=1)
 
 # %% ../../nbs/lessons/12_continual.ipynb #8b1dd149
 @dataclass
@@ -141,7 +164,7 @@ class EMAR:
     def embed(self, text: str) -> Tensor:
         """The vectors of a text's first 80 known words, or one of zeros if it has none."""
         known = [self.vectors[word] for word in tokens(text) if word in self.vectors][:80]
-        return torch.from_numpy(np.stack(known)).float() if known else torch.zeros(1, self.vectors.vector_size)
+        return self.regimen.gain * torch.from_numpy(np.stack(known or [np.zeros(self.vectors.vector_size)])).float()
 
     def tasks(self, episode: Episode) -> list[list[Hashable]]:
         """The labels of each task, in the order of arrival."""

@@ -9,6 +9,7 @@ __all__ = ['Written', 'Trial', 'swapped', 'run_test', 'ablate', 'run_dev', 'run_
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from ..dprior.parts import describe_parts
 from ..dprior.quality import LabelMargin, NearestToLabel
 from ..dprior.sampling import Target
 from ..dprior.steering import Steering
+from ..dprior.writer import Writer
 from ..evaluation.judges import JUDGE_ENCODER, LabelJudge, SentenceEmbedder, masked, nearest_name, refuse_seen
 from .results import checkpoint_hash, save_result
 from .shipped import FEELINGS, train_on_base
@@ -47,6 +49,10 @@ class Written:
             targets = [Target.of(model.network, label, []) for label in labels]
             return cls(model, targets, model.writer().candidates(targets, [candidates] * len(labels)))
 
+    @cached_property
+    def _writer(self) -> Writer:
+        return self.model.writer()  # it remembers what it has read
+
     def rows(self, texts: Sequence[Sequence[str]] | None = None) -> pd.DataFrame:
         """All the candidates, or other `texts` for each label, as a table."""
         pairs = zip(self.targets, self.texts if texts is None else texts, strict=True)
@@ -54,7 +60,7 @@ class Written:
 
     def kept(self, n: int, together: bool = True) -> pd.DataFrame:
         """The `n` texts a label that `generate` would return, from one call for all labels or from one for each."""
-        writer, pairs = self.model.writer(), zip(self.targets, self.texts, strict=True)
+        writer, pairs = self._writer, zip(self.targets, self.texts, strict=True)
         if together:
             chosen = writer.choose(self.targets, self.texts, [n] * len(self.targets))
         else:
@@ -162,12 +168,18 @@ def ablate(trial: Trial, model: DPrior, n: int, candidates: int) -> Iterator[dic
     controls = {
         "the paper's quality control": NearestToLabel(),
         "ranked by the label encoder": LabelMargin(plain=False),
+        "no second opinion": LabelMargin(reading=0),
         "no variety": LabelMargin(variety=0),
     }
     for method, control in controls.items():
         with swapped(model, quality_control=control):
             yield {"method": method, **trial.score(written, n)}
-    changes = {"no guidance": {"guidance": 0}, "all clusters": {"focus": 1}, "name never hidden": {"hide_name": 0}}
+    changes = {
+        "no guidance": {"guidance": 0},
+        "all clusters": {"focus": 1},
+        "name never hidden": {"hide_name": 0},
+        "free to stop and repeat": {"length": 0, "repeat": 0},
+    }
     for method, change in changes.items():
         with swapped(model, steering=Steering(**settings | change)):
             yield {"method": method, **trial.score(trial.write(model, candidates), n)}

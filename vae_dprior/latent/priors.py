@@ -49,7 +49,7 @@ def _check_positive(**values: float) -> None:
 class GaussianLabelPrior(LabelPrior):
     """N(m, variance I), where m averages a label's name with its examples, each of weight `example_weight`."""
 
-    def __init__(self, variance: float = 1.0, example_weight: float = 1.0) -> None:
+    def __init__(self, variance: float = 1.0, example_weight: float = 0.3) -> None:
         super().__init__()
         _check_positive(variance=variance)
         if not (isinstance(example_weight, int | float) and 0 <= example_weight < math.inf):
