@@ -9,7 +9,7 @@ QUARTO_ENV := .quarto-env/bin/quarto
 WITH_QUARTO := micromamba run -p $(CURDIR)/.quarto-env
 endif
 
-.PHONY: demo test lint bench export docs
+.PHONY: demo test lint bench vectors export docs
 
 demo: $(STAMP)  ## write texts for new labels with the shipped model
 	.venv/bin/vae-dprior demo
@@ -24,6 +24,14 @@ lint: $(STAMP)  ## ruff on all code, mypy on the library
 
 bench: $(STAMP)  ## time generation and training against the stock tools, into runs/speed.json
 	.venv/bin/vae-dprior reproduce speed --out runs
+
+vectors: $(STAMP)  ## install the word vectors (425 MB) that the paper's tables need
+ifeq ($(shell command -v micromamba),)
+	.venv/bin/python -m spacy download en_core_web_lg
+else
+	micromamba create -q -y -p $(CURDIR)/.venv/vectors --no-deps -c conda-forge spacy-model-en_core_web_lg
+	dirname $$(find $(CURDIR)/.venv/vectors -type d -name en_core_web_lg) > $$(echo .venv/lib/*/site-packages)/vectors.pth
+endif
 
 export: $(STAMP) $(QUARTO_ENV)  ## write vae_dprior/ and README.md from the notebooks
 	.venv/bin/nbdev-export

@@ -295,3 +295,31 @@ def test_real_two_label_corpora(name, rows):
 def test_real_yelp_rewrites():
     rewrites = style_corpora.load_yelp_references().join(style_corpora.load_yelp_outputs())
     assert rewrites.shape == (1000, 10) and rewrites.notna().all(axis=None)
+
+
+def _tacred(folder):
+    relations = ["no_relation", "org:top_members/employees", *(f"per:made_up_{letter}" for letter in "abcdefghij")]
+    for split in "train", "dev", "test":
+        rows = [{"token": ["Zoë", "-LRB-", split, "-RRB-", name], "relation": name} for name in relations]
+        rows.append({"token": ["In", "every", "file"], "relation": "no_relation"})
+        (folder / f"{split}.json").write_text(json.dumps(rows, ensure_ascii=False), encoding="utf-8")
+
+
+def test_tacred_is_read_with_worded_labels_and_no_leak(tmp_path):
+    _tacred(tmp_path)
+    corpus = corpora.load_tacred(str(tmp_path))
+    assert corpus.train.iloc[0].tolist() == ["Zoë ( train ) no_relation", "no relation"]
+    assert {"organization top members employees", "person made up a"} < set(corpus.groups)
+    assert [len(rows) for rows in (corpus.train, corpus.valid, corpus.test)] == [12, 12, 13]
+    assert set(corpus.groups.values()) == set(range(10))
+    assert corpus.groups == corpora.load_tacred(tmp_path).groups != corpora.load_tacred(tmp_path, seed=1).groups
+
+
+@pytest.mark.parametrize("content", [b"[{", b'[{"text": "x"}]', b'{"a": 1}', b"\xff\xfe"])
+def test_a_missing_or_foreign_tacred_file_is_named(tmp_path, content):
+    with pytest.raises(FileNotFoundError, match="train.json"):
+        corpora.load_tacred(tmp_path)
+    _tacred(tmp_path)
+    (tmp_path / "dev.json").write_bytes(content)
+    with pytest.raises(InputError, match="dev.json is not TACRED's JSON"):
+        corpora.load_tacred(tmp_path)

@@ -1,5 +1,7 @@
 """The fast paths give what the unmodified model gives."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
@@ -104,3 +106,20 @@ def test_a_text_is_the_same_alone_and_in_a_batch(trained, method):
     job = trained.network.generator, trained.writer().vocabulary
     alone = [write(*job, one, 1.0, Decoding(method), 30)[0] for one in draws.split(1)]
     assert write(*job, draws, 1.0, Decoding(method), 30) == alone
+
+
+@torch.no_grad()
+def test_steering_can_forbid_an_early_end_and_a_second_use_of_a_word(trained):
+    generator, vocabulary = trained.network.generator, trained.writer().vocabulary
+
+    def written(**changes):
+        draws = replace(draws_for(trained, NAMES * 8), **{"length": 0, "repeat": 0, **changes})
+        with seeded(0):
+            return write(generator, vocabulary, draws, 0, Decoding(), 40)
+
+    def repeats(texts):
+        used = [[token for token in generator.tokenize(text) if vocabulary.telling[token]] for text in texts]
+        return sum(len(own) - len(set(own)) for own in used)
+
+    assert len(" ".join(written(length=50))) > 1.1 * len(" ".join(written()))
+    assert repeats(written(length=50, repeat=50)) == 0 < repeats(written(length=50))

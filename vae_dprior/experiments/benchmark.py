@@ -97,12 +97,12 @@ class Bench:
             "diversity": Diversity(self.vectors),
         }
 
-    def ledger(self, experiment: str, field: Mapping[str, "Entrant"], **more: Any) -> Ledger:
-        """The result file of an experiment with these entrants."""
+    def ledger(self, experiment: str, field: Mapping[str, "Entrant"], part: str = "", **more: Any) -> Ledger:
+        """The result file of an experiment with these entrants, or of one `part` of it."""
         usual = self.preset == "laptop"
         command = f"vae-dprior reproduce {experiment}" + ("" if usual else f" --preset {self.preset}")
         settings = {"split": self.split, "n": self.n, "regimen": asdict(self.regimen), "judge": JUDGE_ENCODER, **more}
-        path = self.out / (f"{experiment}.json" if usual else f"{experiment}-{self.preset}.json")
+        path = self.out / ("-".join(filter(None, [experiment, part, "" if usual else self.preset])) + ".json")
         return Ledger(path, command, settings | {name: entrant.settings for name, entrant in field.items()})
 
     def episode(self, shots: int, seed: int) -> Episode:
