@@ -16,7 +16,14 @@ _HOMES = {
     "latent.gaussian": ["Posterior"],
     "latent.priors": ["ContentPrior", "MixturePrior", "LabelPrior", "GaussianLabelPrior"],
     "latent.regularizers": ["Regularizer", "MMD", "NoRegularizer"],
-    "dprior.quality": ["QualityControl", "LabelMargin", "NearestToLabel"],
+    "dprior.quality": ["QualityControl", "LabelMargin", "NearestToLabel", "LowPerplexity", "RandomChoice"],
+    "latent.other_priors": [
+        *("StandardPrior", "RandomMixturePrior", "EmpiricalPrior", "QuantizedPrior", "CategoricalPrior", "VampPrior"),
+        *("StandardLabelPrior", "PointLabelPrior"),
+    ],
+    "latent.independence": ["HSIC", "Adversary", "IDEL"],
+    "evaluation.report": ["report"],
+    "evaluation.latents": ["interpolate"],
     "dprior.steering": ["Steering"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

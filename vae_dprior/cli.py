@@ -34,6 +34,7 @@ EXPERIMENTS = {  # name: (module in vae_dprior.experiments, function)
     "table1-dev": ("table1", "run_dev"),
     "table2": ("table2", "run_table2"),
     "table8": ("table8", "run_table8"),
+    "variants": ("variants", "run_variants"),
     "intents": ("intents", "run_intents"),
 }
 

@@ -58,7 +58,8 @@ class Prompted(Rival):
             return [list(filter(is_readable, own)) for own in written]
         embed = Reader(self.encoder).embed
         means = torch.stack([embed([name, *own]).mean(dim=0) for name, own in zip(names, examples, strict=True)])
-        pool = Pool(*readable_rows(written), names, examples, means, {}, embed, embed, Questioner(self._lm))
+        ask = Questioner(self._lm)
+        pool = Pool(*readable_rows(written), names, examples, means, {}, embed, embed, ask, ask.surprise)
         return [[text for text, _ in own] for own in choose(self.quality_control, pool, counts)]
 
 # %% ../../nbs/internals/31_prompting.ipynb #f240b780

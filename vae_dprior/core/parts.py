@@ -9,7 +9,9 @@ __all__ = ['Part']
 import inspect
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
+
+from ..errors import InputError
 
 # %% ../../nbs/internals/05_parts.ipynb #1bce7763
 class Part(nn.Module):
@@ -23,6 +25,16 @@ class Part(nn.Module):
         names = inspect.signature(type(self).__init__).parameters
         values = {name: getattr(self, name) for name in names if name in vars(self)}
         return {name: v for name, v in values.items() if isinstance(v, bool | int | float | str | None)}
+
+    def checked(self, method: str, *args: Any, shape: tuple[int, ...]) -> Tensor:
+        """Call one of the part's methods. Raises `InputError` unless it returns a tensor of this `shape`."""
+        result = getattr(self, method)(*args)
+        if not isinstance(result, Tensor) or result.shape != shape:
+            given = f"one of shape {tuple(result.shape)}" if isinstance(result, Tensor) else type(result).__name__
+            raise InputError(
+                f"{type(self).__name__}.{method} must return a tensor of shape {tuple(shape)}, not {given}."
+            )
+        return result
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())

@@ -131,6 +131,10 @@ class ContentEncoder(nn.Module):
         pooled = self.standardize(self.top(states).pool())
         return Posterior(project_out(self.mean(pooled), self.directions), self.log_var(pooled))
 
+    def of_vectors(self, vectors: Tensor) -> Posterior:
+        """The posteriors of made-up texts of one token each, (batch, d)."""
+        return self(States(vectors[:, None], vectors.new_ones(len(vectors), 1, dtype=torch.bool)))
+
 # %% ../../nbs/lessons/04_encoders.ipynb #02a435c3
 def attend(query: Tensor, states: States) -> tuple[Tensor, Tensor]:
     """Average each text's tokens by their match to its `query`. Returns (batch, d) and the weights, (batch, length)."""

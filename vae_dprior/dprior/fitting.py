@@ -42,6 +42,7 @@ def make_trainer(data: TrainingSet, settings: Settings, progress: Progress, seed
     """A trainer with one learning rate for the prefix, one for the decoder and one for all else."""
     rates = {
         "generator.prefix.": settings.prefix_rate,
+        "regularizer.": settings.prefix_rate,  # a classifier in it starts from nothing, as the prefix does
         "generator.lm.": settings.decoder_rate,
         "": settings.encoder_rate,
     }

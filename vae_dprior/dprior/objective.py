@@ -47,6 +47,7 @@ class Network(nn.Module):
         self.quality_control, self.steering = quality_control, steering
         for part in content_prior, label_prior, regularizer, quality_control:
             part.build(dim)
+        content_prior.attach(self.content_encoder.of_vectors)
         self.register_buffer("prototypes", torch.zeros(0, dim))
 
     @torch.no_grad()
@@ -82,7 +83,7 @@ class Network(nn.Module):
 
     def prior_means(self, names: Tensor) -> Tensor:
         """The label prior's mean for each name's embedding, without examples. Shape: (n, d)."""
-        return torch.stack([self.label_prior.mean(name, names[:0]) for name in names])
+        return torch.stack([self.label_prior.checked("mean", name, names[:0], shape=name.shape) for name in names])
 
 # %% ../../nbs/lessons/07_objective.ipynb #30e2556f
 NO_NAME = "anything"
@@ -106,14 +107,16 @@ def elbo_terms(network: Network, batch: Batch, shortlist: Tensor | None = None) 
     prior_mean = network.prior_means(network.label_encoder.embed_names(batch.name_states))
     content: Posterior = network.content_encoder(batch.states)
     label: Posterior = network.label_encoder(batch.states, prior_mean)
-    z_c, z_y = content.sample(), label.sample()
+    rows, dim = content.mean.shape
+    z_c = network.content_prior.checked("latent", content, shape=(rows, dim))
+    z_y = network.label_prior.checked("latent", label, shape=(rows, dim))
     names = [name if show else NO_NAME for name, show in zip(batch.names, batch.show_label.tolist(), strict=True)]
     context = network.generator.context(z_c * batch.show_content[:, None], z_y * batch.show_label[:, None], names)
     return {
         "reconstruction": network.generator.nll(context, batch.tokens, shortlist),
-        "content_kl": network.content_prior.kl(content, z_c),
-        "label_kl": network.label_prior.kl(label, z_y, prior_mean),
-        "regularizer": network.regularizer(z_c, z_y, batch.label_ids),
+        "content_kl": network.content_prior.checked("kl", content, z_c, shape=(rows,)),
+        "label_kl": network.label_prior.checked("kl", label, z_y, prior_mean, shape=(rows,)),
+        "regularizer": network.regularizer.checked("forward", z_c, z_y, batch.label_ids, shape=()),
     }
 
 # %% ../../nbs/lessons/07_objective.ipynb #57109174

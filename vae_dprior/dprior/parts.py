@@ -12,9 +12,20 @@ from typing import Any
 from torch import nn
 
 from ..core.parts import Part
-from .quality import LabelMargin, NearestToLabel, QualityControl
+from .quality import LabelMargin, LowPerplexity, NearestToLabel, QualityControl, RandomChoice
 from .steering import Steering
 from ..errors import InputError
+from ..latent.independence import HSIC, IDEL, Adversary
+from vae_dprior.latent.other_priors import (
+    CategoricalPrior,
+    EmpiricalPrior,
+    PointLabelPrior,
+    QuantizedPrior,
+    RandomMixturePrior,
+    StandardLabelPrior,
+    StandardPrior,
+    VampPrior,
+)
 from ..latent.priors import ContentPrior, GaussianLabelPrior, LabelPrior, MixturePrior
 from ..latent.regularizers import MMD, NoRegularizer, Regularizer
 
@@ -28,7 +39,12 @@ ROLES: dict[str, type[Part]] = {
 }
 BUILT_IN: dict[str, type[Part]] = {
     part.__name__: part
-    for part in (MixturePrior, GaussianLabelPrior, MMD, NoRegularizer, LabelMargin, NearestToLabel, Steering)
+    for part in (
+        *(MixturePrior, StandardPrior, RandomMixturePrior, EmpiricalPrior, QuantizedPrior, CategoricalPrior, VampPrior),
+        *(GaussianLabelPrior, StandardLabelPrior, PointLabelPrior),
+        *(MMD, NoRegularizer, HSIC, Adversary, IDEL),
+        *(LabelMargin, NearestToLabel, LowPerplexity, RandomChoice, Steering),
+    )
 }
 
 

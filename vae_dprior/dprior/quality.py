@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Pool', 'QualityControl', 'NearestToLabel', 'with_lead', 'margin_scores', 'anchor', 'Questioner', 'LabelMargin',
-           'is_readable', 'is_clumsy', 'tidiness', 'select', 'readable_rows', 'choose']
+           'LowPerplexity', 'RandomChoice', 'is_readable', 'is_clumsy', 'tidiness', 'select', 'readable_rows', 'choose']
 
 # %% ../../nbs/lessons/10_quality.ipynb #d041ba8b
 import math
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cross_entropy, normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from ..core.parts import Part
@@ -41,6 +41,7 @@ class Pool:
     embed: Callable[[Sequence[str]], Tensor]  # texts as points in the label space
     embed_plain: Callable[[Sequence[str]], Tensor]  # texts by the frozen encoder alone, at length 1
     ask: Callable[[Sequence[str], Sequence[str]], Tensor] | None = None  # the decoder's logits, (texts, names)
+    surprise: Callable[[Sequence[str]], Tensor] | None = None  # the decoder's mean -log p of each text's tokens
 
 
 class QualityControl(Part, ABC):
@@ -105,6 +106,22 @@ class Questioner:
         spelt = torch.stack([self.head[tokens].mean(dim=0) for tokens in starts]) - self.head.mean(dim=0)
         return torch.stack([self.states[text] for text in texts]) @ spelt.T
 
+    @torch.no_grad()
+    def surprise(self, texts: Sequence[str]) -> Tensor:
+        """The log of each text's perplexity, read after a line break. Shape: (texts,)."""
+        ids = [
+            torch.tensor([self.generator.end, *self.generator.tokenize(text)[:200]], device=self.head.device)
+            for text in texts
+        ]
+        found = self.head.new_zeros(len(texts))
+        for rows in by_length(ids, 12):
+            logits = self.generator.lm(
+                pad_sequence([ids[i][:-1] for i in rows], batch_first=True), use_cache=False
+            ).logits
+            for i, own in zip(rows, logits, strict=True):
+                found[i] = cross_entropy(own[: len(ids[i]) - 1], ids[i][1:])
+        return found
+
 # %% ../../nbs/lessons/10_quality.ipynb #116275a6
 class LabelMargin(QualityControl):
     """Rank a text, read without its label's name, by how much nearer it is to its label than to any other.
@@ -147,6 +164,22 @@ class LabelMargin(QualityControl):
         read = with_lead(logits - logits.mean(dim=0), pool.owners, self.margin)
         near, read = ((scores - scores.mean()) / (scores.std(correction=0) + 1e-9) for scores in (near, read))
         return (1 - self.reading) * near + self.reading * read
+
+# %% ../../nbs/lessons/10_quality.ipynb #7354d955
+class LowPerplexity(QualityControl):
+    """The more predictable a text is to the decoder without a prefix, the better."""
+
+    def score(self, pool: Pool) -> Tensor:
+        if pool.surprise is None:
+            raise InputError("LowPerplexity needs a pool with a language model's surprise.")
+        return -pool.surprise(pool.texts)
+
+
+class RandomChoice(QualityControl):
+    """No ranking at all."""
+
+    def score(self, pool: Pool) -> Tensor:
+        return torch.rand(len(pool.texts))
 
 # %% ../../nbs/lessons/10_quality.ipynb #55d61c98
 def is_readable(text: str) -> bool:
@@ -202,7 +235,7 @@ def select(
             overlap = np.maximum(overlap, shared / (sizes + sizes[best] - shared))
     return sorted(kept, key=lambda i: -scores[i])
 
-# %% ../../nbs/lessons/10_quality.ipynb #61a89006
+# %% ../../nbs/lessons/10_quality.ipynb #c01dda87
 def readable_rows(written: Sequence[Sequence[str]]) -> tuple[list[str], Tensor]:
     """The `texts` and `owners` of a pool: each label's distinct, readable candidates."""
     pairs = [(text, i) for i, own in enumerate(written) for text in dict.fromkeys(own) if is_readable(text)]
@@ -211,9 +244,9 @@ def readable_rows(written: Sequence[Sequence[str]]) -> tuple[list[str], Tensor]:
 
 def choose(control: QualityControl, pool: Pool, counts: Sequence[int]) -> list[list[tuple[str, float]]]:
     """Up to `counts` of each label's texts, with their scores. None copies an example or another label's text."""
-    scores = control.score(pool) if pool.texts else torch.zeros(0)
-    if scores.shape != (len(pool.texts),) or not scores.isfinite().all():
-        raise InputError(f"{type(control).__name__}.score must give finite numbers of shape ({len(pool.texts)},).")
+    scores = control.checked("score", pool, shape=(len(pool.texts),)) if pool.texts else torch.zeros(0)
+    if not scores.isfinite().all():
+        raise InputError(f"{type(control).__name__}.score must give finite numbers.")
     taken, chosen = [text for own in pool.examples for text in own], []
     for i, (name, count) in enumerate(zip(pool.names, counts, strict=True)):
         rows = (pool.owners == i).nonzero().flatten().tolist()

@@ -22,6 +22,7 @@ from .generator import Context, Generator
 from .objective import NO_NAME, Network
 from .steering import Steering
 from .stepping import GuidedStepper
+from ..latent.priors import ContentPrior
 
 # %% ../../nbs/internals/15_sampling.ipynb #cd88eb74
 @dataclass
@@ -35,14 +36,20 @@ class Target:
     @classmethod
     def of(cls, network: Network, name: str, examples: list[str]) -> "Target":
         """The target that a name and its examples make."""
-        return cls(name, examples, network.label_prior.mean(network.embed_names([name])[0], network.embed(examples)))
+        point = network.embed_names([name])[0]
+        return cls(
+            name, examples, network.label_prior.checked("mean", point, network.embed(examples), shape=point.shape)
+        )
 
 
 def from_priors(network: Network, target: Target, n: int, focus: float) -> tuple[Tensor, Tensor]:
     """`n` content and label latents from the priors, each (n, d)."""
-    return network.content_prior.sample_near(n, target.mean, focus), network.label_prior.sample(
-        target.mean.repeat(n, 1)
-    )
+    prior, shape = network.content_prior, (n, len(target.mean))
+    if type(prior).sample_near is ContentPrior.sample_near:  # so that an error names the method that the user wrote
+        content = prior.checked("sample", n, shape=shape)
+    else:
+        content = prior.checked("sample_near", n, target.mean, focus, shape=shape)
+    return content.to(target.mean), network.label_prior.checked("sample", target.mean.repeat(n, 1), shape=shape)
 
 
 def from_posteriors(network: Network, target: Target, n: int) -> tuple[Tensor, Tensor]:
@@ -50,7 +57,7 @@ def from_posteriors(network: Network, target: Target, n: int) -> tuple[Tensor, T
     states = network.reader.pad(network.reader.read(target.examples[:n]))
     rows = torch.arange(n) % len(states.mask)
     label = network.label_encoder(states, target.mean.repeat(len(states.mask), 1))
-    return network.content_encoder(states)[rows].sample(), label[rows].sample()
+    return network.content_prior.latent(network.content_encoder(states)[rows]), network.label_prior.latent(label[rows])
 
 # %% ../../nbs/internals/15_sampling.ipynb #802c6a66
 class Vocabulary:

@@ -26,8 +26,8 @@ class Settings:
     max_tokens: int = 64  # the longest text, in the decoder's tokens
     steps: int = 300  # when `fit` is given neither steps nor minutes
     batch_size: int = 12
-    prefix_rate: float = 1e-3  # learning rates
-    encoder_rate: float = 5e-5  # also for the priors and the regulariser
+    prefix_rate: float = 1e-3  # learning rates; this one also for a regulariser's weights
+    encoder_rate: float = 5e-5  # also for the priors
     decoder_rate: float = 5e-5
     first_stage: float = 0.3  # the share of training without the KL terms and the regulariser
     kl_weight: float = 0.05

@@ -68,7 +68,7 @@ class Writer:
         means = torch.stack([target.mean for target in targets])
         names, examples = [target.name for target in targets], [target.examples for target in targets]
         rivals = {name: prototype for name, prototype in self.rivals.items() if name not in names}
-        readers = network.embed, network.embed_plain, self._ask
+        readers = network.embed, network.embed_plain, self._ask, self._ask.surprise
         pool = Pool(texts, owners.to(means.device), names, examples, means, rivals, *readers)
         return choose(network.quality_control, pool, counts)
 

@@ -69,11 +69,12 @@ class Bench:
     out: Path
     preset: str = "laptop"
     split: str = "test"  # or "valid"
+    texts: int = 50
 
     @property
     def n(self) -> int:
         """How many texts a label each method is asked for."""
-        return 3 if self.preset == "tiny" else 50
+        return 3 if self.preset == "tiny" else self.texts
 
     @property
     def regimen(self) -> Regimen:
@@ -180,5 +181,7 @@ class Entrant:
 def summary(records: pd.DataFrame, columns: Iterable[str] = ("scorer", "shots")) -> pd.DataFrame:
     """Each method's mean over seeds, in percent, of ACC_avg under EMAR and of accuracy under the others."""
     score = 100 * records.reindex(columns=["acc_avg", "accuracy"]).max(axis=1)
-    table = records.assign(score=score).pivot_table("score", "method", list(columns), sort=False)
-    return table.set_axis([" ".join(map(str, column)) for column in table], axis=1).reset_index()
+    table = records.assign(score=score).dropna(subset="score").pivot_table("score", "method", list(columns), sort=False)
+    return table.set_axis(
+        [" ".join(map(str, column if isinstance(column, tuple) else [column])) for column in table], axis=1
+    ).reset_index()

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['LabelPrior', 'GaussianLabelPrior', 'kmeans', 'squared_distances', 'soft_bound', 'mixture_kl', 'ContentPrior',
-           'MixturePrior']
+           'nearest_share', 'MixturePrior']
 
 # %% ../../nbs/lessons/02_priors.ipynb #9b6396de
 import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ from .gaussian import Posterior, gaussian_kl
 # %% ../../nbs/lessons/02_priors.ipynb #8f9848c0
 class LabelPrior(Part, ABC):
     """The base of priors over the label latent, p(z_y | y)."""
+
+    def latent(self, q: Posterior) -> Tensor:
+        """What the decoder gets in training, (batch, d). By default, a draw from `q`."""
+        return q.sample()
 
     @abstractmethod
     def mean(self, name: Tensor, examples: Tensor) -> Tensor:
@@ -150,6 +155,13 @@ def mixture_kl(
 class ContentPrior(Part, ABC):
     """The base of priors over the content latent, p(z_c | C). A subclass needs only `kl` and `sample`."""
 
+    def latent(self, q: Posterior) -> Tensor:
+        """What the decoder gets in training, (batch, d). By default, a draw from `q`."""
+        return q.sample()
+
+    def attach(self, encode: Callable[[Tensor], Posterior]) -> None:
+        """Called once with the content encoder, as a function of one token vector a row. By default, do nothing."""
+
     def fit(self, embeddings: Tensor) -> None:
         """Learn from the embeddings, (n, d), of the first task's texts. By default, do nothing."""
 
@@ -170,6 +182,16 @@ class ContentPrior(Part, ABC):
         return self.sample(n)
 
 # %% ../../nbs/lessons/02_priors.ipynb #f4f59814
+def nearest_share(means: Tensor, direction: Tensor, share: float) -> Tensor:
+    """The row numbers of the `share` of `means`, (K, d), nearest `direction` by cosine; all, if that is zero."""
+    if not 0 < share <= 1:
+        raise InputError(f"share must be above 0 and at most 1, not {share}.")
+    if direction.shape != means.shape[1:]:
+        raise InputError(f"direction must be {tuple(means.shape[1:])}, not {tuple(direction.shape)}.")
+    cosines = torch.cosine_similarity(means, direction.to(means), dim=-1)
+    return cosines.topk(max(1, round(share * len(means))) if direction.any() else len(means)).indices
+
+
 class MixturePrior(ContentPrior):
     """A Gaussian for each k-means cluster of the training texts, with mean W c_k and weight by its size.
 
@@ -239,12 +261,7 @@ class MixturePrior(ContentPrior):
         """`n` draws from the `share` of clusters (at least one) whose means have the highest cosine to `direction`."""
         first = int(self.newest)
         means, counts = self.means[first:], self.counts[first:]
-        if not 0 < share <= 1:
-            raise InputError(f"share must be above 0 and at most 1, not {share}.")
-        if direction.shape != means.shape[1:]:
-            raise InputError(f"direction must be {tuple(means.shape[1:])}, not {tuple(direction.shape)}.")
-        cosines = torch.cosine_similarity(means, direction.to(means), dim=-1)
-        nearest = cosines.topk(max(1, round(share * len(means)))).indices
+        nearest = nearest_share(means, direction, share)
         return self._draw(n, means[nearest], counts[nearest])
 
     def _fitted(self) -> bool:

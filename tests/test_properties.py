@@ -1,0 +1,101 @@
+"""The bounds and divergences, on tensors that hypothesis makes up. The examples are the same in every run."""
+
+import math
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal, kl_divergence
+from torch.testing import assert_close
+
+from vae_dprior.latent.epsilon import unbiased_mmd_squared
+from vae_dprior.latent.gaussian import Posterior, gaussian_kl
+from vae_dprior.latent.independence import club, hsic
+from vae_dprior.latent.priors import mixture_kl, soft_bound
+from vae_dprior.latent.regularizers import mmd_squared
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+variances = st.floats(0.05, 50)
+
+
+def tensors(*shape):
+    """Multiples of an eighth, so that two points are either the same or clearly apart."""
+    return arrays(np.int64, shape, elements=st.integers(-32, 32)).map(
+        lambda array: torch.from_numpy(array).double() / 8
+    )
+
+
+@st.composite
+def mixtures(draw):
+    d, k = draw(st.integers(1, 4)), draw(st.integers(1, 6))
+    q = Posterior(*draw(tensors(2, 3, d)))
+    return q, draw(tensors(3, d)), draw(tensors(k, d)), draw(tensors(k)).log_softmax(dim=0), draw(variances)
+
+
+samples = st.tuples(st.integers(2, 7), st.integers(1, 4)).flatmap(lambda shape: tensors(2, *shape))
+
+
+@seeded
+@given(tensors(3, 2, 4), variances)
+def test_the_gaussian_kl_is_pytorchs(values, variance):
+    q, mean = Posterior(*values[:2]), values[2]
+    expected = kl_divergence(Normal(q.mean, q.std), Normal(mean, math.sqrt(variance))).sum(dim=-1)
+    assert_close(gaussian_kl(q, mean, variance), expected)
+
+
+@seeded
+@given(mixtures())
+def test_the_exact_mixture_term_is_pytorchs_and_both_em_terms_bound_it(case):
+    q, z, means, log_weights, variance = case
+    exact, hard, soft = (mixture_kl(*case, em) for em in ("exact", "hard", "soft"))
+    prior = MixtureSameFamily(Categorical(logits=log_weights), Independent(Normal(means, math.sqrt(variance)), 1))
+    assert_close(exact, -Normal(q.mean, q.std).entropy().sum(dim=-1) - prior.log_prob(z))
+    assert (exact <= hard + 1e-9).all() and (hard <= exact + math.log(len(means)) + 1e-9).all()
+    assert (exact <= soft + 1e-9).all()
+
+
+@seeded
+@given(tensors(2, 3, 5))
+def test_the_soft_bound_is_loose_by_the_kl_of_its_responsibilities(values):
+    costs, logits = values
+    gap = soft_bound(costs, logits.softmax(dim=-1)) + torch.logsumexp(-costs, dim=-1)
+    assert_close(gap, kl_divergence(Categorical(logits=logits), Categorical(logits=-costs)))
+
+
+@seeded
+@given(samples, st.floats(0.1, 10))
+def test_both_estimates_of_mmd_follow_their_definitions(pair, h):
+    (x, y), n = pair, pair.shape[1]
+    xx, yy, xy = (torch.exp(-(a[:, None] - b).square().sum(dim=-1) / (2 * h**2)) for a, b in ((x, x), (y, y), (x, y)))
+    assert_close(mmd_squared(x, y, bandwidth=h), xx.mean() + yy.mean() - 2 * xy.mean())
+    off = ~torch.eye(n, dtype=torch.bool)
+    assert_close(unbiased_mmd_squared(x, y, h), float(xx[off].mean() + yy[off].mean() - 2 * xy.mean()))
+    assert_close(mmd_squared(x, y, "linear"), torch.dist(x.mean(dim=0), y.mean(dim=0)) ** 2)
+
+
+@seeded
+@given(samples)
+def test_gaussian_mmd_is_bounded_symmetric_and_blind_to_place_and_scale(pair):
+    x, y = pair
+    value = mmd_squared(x, y)
+    assert 0 <= value <= 2 and mmd_squared(x, x) < 1e-9
+    assert_close(mmd_squared(4 * y + 3, 4 * x + 3), value)
+
+
+@seeded
+@given(samples)
+def test_hsic_follows_its_definition_and_is_zero_for_a_constant(pair):
+    (x, y), n = pair, pair.shape[1]
+    centre = torch.eye(n).double() - 1 / n
+    assert_close(hsic(x, y, "linear"), (x.T @ centre @ y).square().sum() / n**2)
+    assert_close(hsic(x, y), hsic(y, x))
+    assert hsic(x, y) > -1e-9 and hsic(x, torch.ones_like(y)).abs() < 1e-9
+
+
+@seeded
+@given(samples)
+def test_club_with_unit_gaussians_is_the_covariance_of_guess_and_target(pair):
+    guesses, targets = pair
+    assert_close(club(guesses, targets), ((guesses - guesses.mean(dim=0)) * targets).sum(dim=1).mean())
