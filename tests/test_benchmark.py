@@ -61,3 +61,11 @@ def test_reproduce_passes_its_options_on(tmp_path, capsys):
 @pytest.mark.parametrize(("args", "cause"), [("speed --seeds 2", "has no --seeds"), ("table1 --seeds 0", "at least 1")])
 def test_reproduce_refuses_an_option_that_cannot_apply(args, cause, capsys):
     assert main(["reproduce", *args.split()]) == 2 and cause in capsys.readouterr().err
+
+
+def test_a_methods_settings_may_change_only_until_it_has_a_record(bench):
+    first, second = ({"template": bench.entrant("template", Template(words))} for words in ("So {}.", "Not {}."))
+    bench.ledger("trial", first).add(method="another")
+    second["template"].score(bench.ledger("trial", second), 1, 0, ["tfidf"])
+    with pytest.raises(InputError, match=r"other settings \(template\)"):
+        bench.ledger("trial", first)

@@ -17,7 +17,8 @@ SIZED = (vd.RandomMixturePrior, vd.EmpiricalPrior, vd.QuantizedPrior, vd.Categor
 def test_a_part_trains_writes_and_is_saved(kind, rows, tmp_path):
     assert kind.__name__ in vd.__all__
     role = next(role for role, base in ROLES.items() if issubclass(kind, base))
-    model = DPrior("tiny", **{role: kind(8) if kind in SIZED else kind()})
+    part = kind(8) if kind in SIZED else kind()
+    model = DPrior("tiny", content_free_nats=0, **{role: part})  # a KL within its free nats teaches nothing
     before = copy.deepcopy(model.network.get_submodule(role).state_dict())
     model.fit(rows.text[:32], rows.label[:32], steps=4)
     for name, weight in model.network.get_submodule(role).named_parameters():

@@ -60,7 +60,7 @@ class Diversity:
         sources = [*episode.base.text, *episode.support.text]
         return {**diversity(written, self.vectors, sources), "words": written.text.str.split().str.len().mean()}
 
-# %% ../../nbs/internals/34_benchmark.ipynb #d1c636a3
+# %% ../../nbs/internals/34_benchmark.ipynb #f8274119
 @dataclass
 class Bench:
     """One corpus, and where to keep the work on it. At the `preset` "tiny", the scorers download nothing."""
@@ -104,7 +104,7 @@ class Bench:
         command = f"vae-dprior reproduce {experiment}" + ("" if usual else f" --preset {self.preset}")
         settings = {"split": self.split, "n": self.n, "regimen": asdict(self.regimen), "judge": JUDGE_ENCODER, **more}
         path = self.out / ("-".join(filter(None, [experiment, part, "" if usual else self.preset])) + ".json")
-        return Ledger(path, command, settings | {name: entrant.settings for name, entrant in field.items()})
+        return Ledger(path, command, settings, {name: entrant.settings for name, entrant in field.items()})
 
     def episode(self, shots: int, seed: int) -> Episode:
         """The support that every method gets under this seed."""
@@ -147,7 +147,8 @@ class Entrant:
         return method
 
     def written(self, shots: int, seed: int) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The texts of an episode, and how they were made."""
+        """The texts of an episode, and how they were made. At zero shots, all seeds share the texts of the first."""
+        seed = seed if shots else 0
         path, bench = self.texts / f"{shots}-{seed}.json", self.bench
         if not path.exists():
             with quick_products() as precision:

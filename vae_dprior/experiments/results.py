@@ -70,18 +70,24 @@ def load_result(path: str | Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     result = json.loads(Path(path).read_text(encoding="utf-8"))
     return pd.DataFrame(result.pop("records")), result
 
-# %% ../../nbs/internals/20_results.ipynb #f1d8d5d2
+# %% ../../nbs/internals/20_results.ipynb #7b8bed4e
 class Ledger:
-    """A result file that grows record by record. Raises `InputError` if it was begun with other `settings`."""
+    """A result file that grows record by record. `methods` holds each method's own settings.
 
-    def __init__(self, path: Path, command: str, settings: Mapping[str, Any]) -> None:
-        self.path, self.command, self.settings = path, command, json.loads(json.dumps(settings))
+    Raises `InputError` if the file was begun with other `settings`, or has records of a method with other ones.
+    """
+
+    def __init__(
+        self, path: Path, command: str, settings: Mapping[str, Any], methods: Mapping[str, Any] | None = None
+    ) -> None:
+        self.path, self.command, self.settings = path, command, json.loads(json.dumps({**settings, **(methods or {})}))
         self.records: list[dict[str, Any]] = []
         if path.exists():
             found = json.loads(path.read_text(encoding="utf-8"))
-            if odd := [key for key, value in self.settings.items() if found["settings"].get(key) != value]:
-                raise InputError(f"{path} was made with other settings ({odd[0]}): remove it, or choose another --out.")
             self.records = found["records"]
+            used = [key for key in self.settings if key in settings or self.has(method=key)]
+            if odd := [key for key in used if found["settings"].get(key) != self.settings[key]]:
+                raise InputError(f"{path} was made with other settings ({odd[0]}): remove it, or choose another --out.")
             print(f"Keeping the {len(self.records)} records in {path}; another --out starts afresh.", file=sys.stderr)
 
     def has(self, **key: Any) -> bool:

@@ -24,7 +24,7 @@ from ..dprior.quality import LabelMargin
 from ..dprior.settings import PRESETS
 from .benchmark import Bench, Entrant, summary, toy_corpus
 
-# %% ../../nbs/experiments/05_table1.ipynb #c65de559
+# %% ../../nbs/experiments/05_table1.ipynb #bdad0b0f
 OURS, NOTHING, CEILING = "VAE-DPrior", "no augmentation", "real texts"
 MAIN = [NOTHING, "retrieval", CEILING, OURS]
 EDITORS = ["EDA", "BERT", "RTT"]  # they have nothing to edit at zero shots
@@ -47,10 +47,10 @@ def entrants(bench: Bench, steps: int = 400) -> dict[str, Entrant]:
     request = REQUESTS.get(bench.corpus.name, 'Write one short example of "{}".')
     prompting = small(model="tiny", encoder="tiny")
     methods = {
+        OURS: DPrior(preset, steps={"tiny": 4, "laptop": steps}.get(preset, PRESETS[preset].steps)),
         NOTHING: NoAugmentation(),
         "retrieval": Retrieval(PRESETS[preset].encoder),
         CEILING: RealTexts(bench.corpus.train),
-        OURS: DPrior(preset, steps={"tiny": 4, "laptop": steps}.get(preset, PRESETS[preset].steps)),
         "template": Template(),
         "EDA": EDA(bench.vectors),
         "prompting": Prompted(request, **prompting),
@@ -76,8 +76,15 @@ def plan(name: str, seeds: int) -> Iterator[tuple[int, int, list[str]]]:
     for shots in (1, 5) if name in EDITORS else (1, 0, 5):
         usual = 5 if name in [*MAIN, "template"] else 3 if shots == 1 else 1
         for seed in range(min(seeds, usual)):
-            emar = name in MAIN or (shots == 1 and seed < 3)
-            yield shots, seed, ["tfidf", "embedding", *["emar"] * emar, *["no memory"] * (name in MAIN and seed < 3)]
+            linear = shots > 0 or seed == 0  # at zero shots, a seed changes nothing for them
+            wanted = {
+                "tfidf": linear,
+                "embedding": linear,
+                "emar": name in MAIN or (shots == 1 and seed < 3),
+                "no memory": name in MAIN and seed < 3,
+                "diversity": name != NOTHING and (shots, seed) == (1, 0),
+            }
+            yield shots, seed, [scorer for scorer, on in wanted.items() if on]
 
 
 def run_table1(out: Path, preset: str = "laptop", seeds: int = 5) -> pd.DataFrame:
@@ -90,7 +97,7 @@ def run_table1(out: Path, preset: str = "laptop", seeds: int = 5) -> pd.DataFram
             entrant.score(ledger, shots, seed, scorers)
     return summary(pd.DataFrame(ledger.records))
 
-# %% ../../nbs/experiments/05_table1.ipynb #17160f35
+# %% ../../nbs/experiments/05_table1.ipynb #995bae32
 def run_dev(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Score ours and the nearest rivals on the validation split. The texts are those that `run_table1` uses."""
     field = entrants(bench := on_empathetic(out, preset, "valid"))
@@ -98,5 +105,5 @@ def run_dev(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     ledger = bench.ledger("table1-dev", field)
     for entrant in field.values():
         for shots, seed, scorers in plan(entrant.name, seeds):
-            entrant.score(ledger, shots, seed, scorers[:2])
+            entrant.score(ledger, shots, seed, [name for name in scorers if name in ("tfidf", "embedding")])
     return summary(pd.DataFrame(ledger.records))

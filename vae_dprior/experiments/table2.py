@@ -12,17 +12,18 @@ import pandas as pd
 
 from .table1 import NOTHING, entrants, on_empathetic
 
-# %% ../../nbs/experiments/06_table2.ipynb #2cbda797
+# %% ../../nbs/experiments/06_table2.ipynb #5671d616
 MEASURES = ["bleu", "wmd", "cosine", "repeats", "near_copies", "words"]
 
 
 def run_table2(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
-    """Measure the one-shot texts of Table 1, which are written first if they are not stored."""
+    """Measure the one-shot texts of Table 1, and keep the records in its file."""
     field = entrants(bench := on_empathetic(out, preset))
+    ledger = bench.ledger("table1", field)
     del field[NOTHING]
-    ledger = bench.ledger("table2", field)
     for name in list(field):
         entrant = field.pop(name)
         for seed in range(seeds):
             entrant.score(ledger, 1, seed, ["diversity"])
-    return pd.DataFrame(ledger.records).groupby("method", sort=False)[MEASURES].mean().reset_index()
+    records = pd.DataFrame(ledger.records).query("scorer == 'diversity'")
+    return records.groupby("method", sort=False)[MEASURES].mean().reset_index()
