@@ -14,7 +14,7 @@ endif
 demo: $(STAMP)  ## write texts for new labels with the shipped model
 	.venv/bin/vae-dprior demo
 
-test: $(STAMP)  ## run the tests and every notebook
+test: .venv/.en_core_web_sm  ## run the tests and every notebook
 	.venv/bin/pytest -n 2 -q
 
 lint: $(STAMP)  ## ruff on all code, mypy on the library
@@ -22,16 +22,20 @@ lint: $(STAMP)  ## ruff on all code, mypy on the library
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-bench: $(STAMP)  ## time generation and training against the stock tools, into runs/speed.json
+bench: $(STAMP)  ## time generation and training against the stock tools, and at ten times the rows, into runs/
 	.venv/bin/vae-dprior reproduce speed --out runs
+	.venv/bin/vae-dprior reproduce growth --out runs
 
-vectors: $(STAMP)  ## install the word vectors (425 MB) that the paper's tables need
+vectors: .venv/.en_core_web_lg  ## install the word vectors (425 MB) that the paper's tables need
+
+.venv/.en_core_web_%: $(STAMP)  # one of spaCy's English models
 ifeq ($(shell command -v micromamba),)
-	.venv/bin/python -m spacy download en_core_web_lg
+	.venv/bin/python -m spacy download en_core_web_$*
 else
-	micromamba create -q -y -p $(CURDIR)/.venv/vectors --no-deps -c conda-forge spacy-model-en_core_web_lg
-	dirname $$(find $(CURDIR)/.venv/vectors -type d -name en_core_web_lg) > $$(echo .venv/lib/*/site-packages)/vectors.pth
+	micromamba create -q -y -p $(CURDIR)/.venv/spacy-$* --no-deps -c conda-forge spacy-model-en_core_web_$*
+	dirname $$(find $(CURDIR)/.venv/spacy-$* -type d -name en_core_web_$*) > $$(echo .venv/lib/*/site-packages)/spacy-$*.pth
 endif
+	touch $@
 
 export: $(STAMP) $(QUARTO_ENV)  ## write vae_dprior/ and README.md from the notebooks
 	.venv/bin/nbdev-export

@@ -23,5 +23,12 @@ def trained(rows):
 
 
 @pytest.fixture(scope="session")
+def reviews():
+    from vae_dprior.data.toy import toy_reviews
+
+    return toy_reviews(400)
+
+
+@pytest.fixture(scope="session")
 def saved(trained, tmp_path_factory):
     return trained.save_pretrained(tmp_path_factory.mktemp("model"))

@@ -11,9 +11,9 @@ import torch
 
 import vae_dprior
 from vae_dprior import ContentPrior, DPrior, InputError, MixturePrior, NearestToLabel, Steering
+from vae_dprior.core.runs import is_finished
 from vae_dprior.core.training import Trainer
 from vae_dprior.data.corpora import text_key
-from vae_dprior.dprior import fitting
 from vae_dprior.dprior.sampling import as_text
 from vae_dprior.evaluation.judges import refuse_seen
 
@@ -196,13 +196,12 @@ def test_a_stopped_run_resumes_to_the_same_weights(rows, tmp_path, monkeypatch):
         return step(trainer)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting.train_in_stages, "__defaults__", (0,))  # save after every step
         patch.setattr(Trainer, "step", failing)
         run()
-    assert DPrior.from_pretrained(tmp_path).steps == 6 and not fitting.is_finished(tmp_path)
+    assert DPrior.from_pretrained(tmp_path).steps == 6 and not is_finished(tmp_path)
     with pytest.raises(InputError, match="other data"):
         DPrior("tiny").fit(rows.text, rows.label, steps=11, checkpoint_dir=tmp_path, resume=True)
-    assert same_weights(run(), fit(rows, 10)) and fitting.is_finished(tmp_path)
+    assert same_weights(run(), fit(rows, 10)) and is_finished(tmp_path)
 
 
 def test_a_saved_model_writes_the_same_texts(trained, saved, rows):

@@ -13,7 +13,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 # A folder imports only from those before it.
-LAYERS = ["errors", "data", "core", "latent", "metrics", "dprior", "baselines", "evaluation", "experiments", "cli"]
+LAYERS = [
+    *("errors", "data", "core", "latent", "constraints", "metrics"),
+    *("dprior", "arae", "baselines", "evaluation", "experiments", "cli"),
+]
 
 
 def nbdev(command, *args, cwd):

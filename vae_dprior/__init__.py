@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "dprior.model": ["DPrior"],
+    "arae.model": ["ContraARAE"],
+    "evaluation.style_judge": ["StyleJudge"],
     "data.files": ["read_texts"],
     "errors": ["InputError"],
     "evaluation.compare": ["compare"],

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['seeded', 'choose_device']
 
-# %% ../../nbs/internals/08_seeds.ipynb #f69abc84
+# %% ../../nbs/internals/08_seeds.ipynb #08560516
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ import torch
 from ..data.inputs import check_count
 from ..errors import InputError, first_line
 
-# %% ../../nbs/internals/08_seeds.ipynb #31c7a18a
+# %% ../../nbs/internals/08_seeds.ipynb #38934684
 @contextmanager
 def seeded(seed: int | None, *stream: int) -> Iterator[None]:
     """Seed PyTorch inside the block, and restore its state after. `None` takes a fresh seed."""
@@ -29,7 +30,8 @@ def seeded(seed: int | None, *stream: int) -> Iterator[None]:
 def choose_device(device: str | torch.device | None) -> torch.device:
     """The device asked for, or else the best at hand. Raises `InputError` if it cannot be used."""
     if device is None:
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        own = f"cuda:{os.environ['LOCAL_RANK']}" if "LOCAL_RANK" in os.environ else "cuda"  # as a launcher sets it
+        device = own if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:

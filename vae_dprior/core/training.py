@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['epoch_batches', 'endless_batches', 'Progress', 'rate_factor', 'Trainer']
 
-# %% ../../nbs/lessons/08_training.ipynb #971e449f
+# %% ../../nbs/lessons/08_training.ipynb #3373590d
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from .processes import accelerator, agreed, place
 from .runtime import seeded
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
@@ -72,12 +72,26 @@ def rate_factor(step: int, share: float) -> float:
     """The learning rate's multiplier: up over 10 steps, level, and down to a tenth over the last 40% of the run."""
     return min((step + 1) / 10, 1.0, max(0.1, 0.1 + 0.9 * (1 - share) / 0.4))
 
-# %% ../../nbs/lessons/08_training.ipynb #4c08a201
+# %% ../../nbs/lessons/08_training.ipynb #1150e1da
+class _Logged(nn.Module):
+    """An objective whose terms, but for the loss, lead to no gradient. Several processes need that."""
+
+    def __init__(self, objective: nn.Module) -> None:
+        super().__init__()
+        self.objective = objective
+
+    def forward(self, *args: Any) -> dict[str, Tensor]:
+        return {name: term if name == "loss" else term.detach() for name, term in self.objective(*args).items()}
+
+
 class Trainer:
     """Minimise `objective(batch, stage)["loss"]`, and log every term that it returns.
 
     `groups` are Adam's parameter groups, each with its "lr". `make_batch` turns row numbers into a batch.
+    With more than one of `turns`, a step goes on with `objective(batch, stage, 1)`, and so on.
     """
+
+    turns = 1
 
     def __init__(
         self,
@@ -88,11 +102,12 @@ class Trainer:
         progress: Progress,
         seed: int,
     ) -> None:
-        self.accelerator = Accelerator(device_placement=False)
+        self.accelerator, (self.process, processes) = accelerator(), place()
         self.rates = [group["lr"] for group in groups]
         self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-        self.objective, self.optimizer = self.accelerator.prepare(objective, self.adam)
-        self.batches, self.make_batch, self.progress, self.seed = batches, make_batch, progress, seed
+        self.objective, self.optimizer = self.accelerator.prepare(_Logged(objective), self.adam)
+        self.batches = islice(batches, self.process, None, processes)
+        self.make_batch, self.progress, self.seed = make_batch, progress, seed
 
     def resume(self, progress: dict[str, Any], adam: dict[int, dict[str, Tensor]]) -> None:
         """Go on from a stored `Progress` and state of Adam, with the batch that was next."""
@@ -101,21 +116,30 @@ class Trainer:
         for _ in range(self.progress.step):
             next(self.batches)
 
-    def step(self) -> dict[str, float]:
-        """Learn from one batch. Raises `FloatingPointError`, with the weights unchanged, if anything is not finite."""
-        progress = self.progress
-        for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
-            group["lr"] = rate * rate_factor(progress.step, progress.share)
+    def update(self, terms: dict[str, Tensor]) -> dict[str, float]:
+        """Move the weights down the loss. Raises `FloatingPointError`, and moves none, if anything is not finite."""
         self.optimizer.zero_grad()
-        with seeded(self.seed, 1, progress.step):
-            terms = self.objective(self.make_batch(next(self.batches)), progress.stage)
         self.accelerator.backward(terms["loss"])
         norm = self.accelerator.clip_grad_norm_([p for group in self.adam.param_groups for p in group["params"]], 1.0)
         values = {name: float(term.detach()) for name, term in terms.items()}
         checked = values if self.accelerator.scaler else {**values, "gradient": float(norm)}
         if bad := [name for name, value in checked.items() if not math.isfinite(value)]:
-            raise FloatingPointError(f"Training stopped at step {progress.step + 1}: not finite: {', '.join(bad)}.")
+            raise FloatingPointError(
+                f"Training stopped at step {self.progress.step + 1}: not finite: {', '.join(bad)}."
+            )
         self.optimizer.step()
+        return values
+
+    def step(self) -> dict[str, float]:
+        """Learn from one batch."""
+        progress = self.progress
+        for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
+            group["lr"] = rate * rate_factor(progress.step, progress.share)
+        with seeded(self.seed, 1 + 10 * self.process, progress.step):
+            batch = self.make_batch(next(self.batches))
+            values = self.update(self.objective(batch, progress.stage))
+            for turn in range(1, self.turns):
+                values |= self.update(self.objective(batch, progress.stage, turn)) | {"loss": values["loss"]}
         progress.step += 1
         progress.history.append({"step": progress.step, "stage": progress.stage, **values})
         return values
@@ -123,12 +147,15 @@ class Trainer:
     def run(self, until: float = 1.0, after_step: Callable[[], None] = lambda: None) -> None:
         """Train until the share `until` of the budget is spent, with a progress bar on standard error."""
         progress, layout = self.progress, "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        progress.seconds, quiet = agreed(progress.seconds), {"disable": True} if self.process else {}
         began, first = time.monotonic() - progress.seconds, progress.share
-        with tqdm(total=100, desc=f"Training, stage {progress.stage}", bar_format=layout, mininterval=1) as bar:
+        with tqdm(
+            total=100, desc=f"Training, stage {progress.stage}", bar_format=layout, mininterval=1, **quiet
+        ) as bar:
             # However short the time, a stage that ends the run takes one step.
             while progress.share < until or (until == 1 and not self._has_begun_stage()):
                 values = self.step()
-                progress.seconds = time.monotonic() - began
+                progress.seconds = agreed(time.monotonic() - began)
                 after_step()
                 bar.set_postfix(step=progress.step, loss=f"{values['loss']:.1f}", refresh=False)
                 bar.update(min(100, 100 * (progress.share - first) / max(until - first, 1e-9)) - getattr(bar, "n", 0))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Column', 'read_texts']
 
-# %% ../../nbs/internals/01_files.ipynb #cbc5e860
+# %% ../../nbs/internals/01_files.ipynb #b1ba1d37
 import json
 import os
 import re
@@ -18,7 +18,16 @@ from typing import Any
 
 import pandas as pd
 
-from .formats import Row, decode, is_blank, json_rows, separated_rows, sheet_rows, split_lines
+from vae_dprior.data.formats import (
+    MOST_BYTES,
+    Row,
+    decode,
+    is_blank,
+    json_rows,
+    separated_rows,
+    sheet_rows,
+    split_lines,
+)
 from .writing import guard_formula, unguard_formula
 from ..errors import InputError
 
@@ -279,7 +288,7 @@ def _to_frame(names: list[Any], rows: list[Row], wanted: _Wanted, notes: list[st
         columns[key] = cells
     return pd.DataFrame(columns)
 
-# %% ../../nbs/internals/01_files.ipynb #edb5d4af
+# %% ../../nbs/internals/01_files.ipynb #ad01263b
 def read_texts(
     path: str | os.PathLike[str], *, text_column: Column = None, label_column: Column = None
 ) -> pd.DataFrame:
@@ -293,13 +302,16 @@ def read_texts(
     """
     file, wanted = Path(path).expanduser(), _Wanted(text_column, label_column)
     try:
-        data = file.read_bytes()
+        with file.open("rb") as stream:  # a pipe has no size, so it is read up to the limit
+            data = None if file.stat().st_size > MOST_BYTES else stream.read(MOST_BYTES + 1)
     except FileNotFoundError:
         raise FileNotFoundError(f"There is no file {file}") from None
     except OSError as error:
         raise InputError(
             f"{file}: {'this is a folder, not a file' if os.path.isdir(file) else error.strerror}"
         ) from None
+    if data is None or len(data) > MOST_BYTES:
+        raise InputError(f"{file}: this is over the limit of {MOST_BYTES // 10**6} MB; split it, or take a sample")
     notes: list[str] = []
     try:
         frame = _to_frame(*_read_table(data, file.suffix.lower(), wanted, notes), wanted, notes)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['States', 'Reader', 'by_length', 'Top', 'Standardizer', 'ContentEncoder', 'attend', 'LabelEncoder']
 
-# %% ../../nbs/lessons/04_encoders.ipynb #20288ac7
+# %% ../../nbs/lessons/04_encoders.ipynb #24c6bb24
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ..core.backbones import load_backbone, pack_linears
 from ..latent.gaussian import Posterior
 from ..latent.regularizers import project_out
 
-# %% ../../nbs/lessons/04_encoders.ipynb #38f0847e
+# %% ../../nbs/lessons/04_encoders.ipynb #dd02c950
 class States(NamedTuple):
     """A padded batch of token vectors, (batch, length, d), and where the real tokens are, (batch, length)."""
 
@@ -52,6 +53,13 @@ class Reader(nn.Module):
             vectors = self.model(**batch.to(self.model.device)).last_hidden_state.cpu()
             read.update({i: row[: len(ids[i])].half() for i, row in zip(rows, vectors, strict=True)})
         return [read[i] for i in range(len(ids))]
+
+    def warn_of_long(self, texts: Sequence[str], what: str) -> None:
+        """One warning, if `read` would cut some of the texts."""
+        long = [" " + text for text in texts if len(text.encode()) > self.max_tokens - 4]  # a token has a byte or more
+        ids = self.tokenizer(long, truncation=True, max_length=self.max_tokens + 1).input_ids if long else []
+        if cut := sum(len(row) > self.max_tokens for row in ids):
+            warnings.warn(f"{cut} of {len(texts)} {what} were cut to {self.max_tokens} tokens.", stacklevel=4)
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """The mean of each text's token vectors, at length 1 and on the CPU. Shape: (n, d)."""

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['SHIPPED', 'Encoding', 'DPrior']
 
-# %% ../../nbs/internals/16_dprior.ipynb #541c6eed
-import hashlib
+# %% ../../nbs/internals/16_dprior.ipynb #d273ced1
 import os
+import secrets
 import time
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
@@ -20,8 +20,10 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 import torch
 
-from ..core.checkpoints import check_target, load_checkpoint, load_weights, save_checkpoint
+from ..core.checkpoints import load_checkpoint, load_weights, reading_config
 from ..core.decoding import Decoding
+from ..core.processes import agreed
+from ..core.runs import Model, Run
 from ..core.runtime import choose_device, seeded
 from ..core.training import Progress
 from vae_dprior.data.inputs import (
@@ -37,7 +39,7 @@ from vae_dprior.data.inputs import (
     table_rows,
 )
 from ..data.words import as_words, holds_name
-from .fitting import Snapshot, make_trainer, own_weights, train_in_stages
+from .fitting import backbone_marks, make_trainer, own_weights, train_in_stages
 from .objective import Network
 from .parts import describe_parts, restore_parts, with_defaults
 from .quality import QualityControl
@@ -61,8 +63,8 @@ class Encoding(NamedTuple):
     content: Posterior
     label: Posterior
 
-# %% ../../nbs/internals/16_dprior.ipynb #ea57edfd
-class DPrior:
+# %% ../../nbs/internals/16_dprior.ipynb #0f86abc7
+class DPrior(Model):
     """VAE-DPrior: writes texts for a label from its name, and from examples if there are any.
 
     This makes an untrained model; `from_pretrained` gives a trained one. `preset` is "tiny", "laptop" or "paper".
@@ -96,7 +98,7 @@ class DPrior:
             steering=steering,
         )
         with seeded(0):
-            self.network = Network(self.settings, **parts).to(self.device).eval()
+            self.network: Network = Network(self.settings, **parts).to(self.device).eval()
         self.labels: list[Hashable] = []  # every label trained on
         self.word_labels: list[str] = []  # every word that may have stood in for one
         self.label_names: dict[Hashable, str] = {}
@@ -124,6 +126,7 @@ class DPrior:
         held_out: Iterable[str] = (),
         checkpoint_dir: str | os.PathLike[str] | None = None,
         resume: bool = False,
+        overwrite: bool = False,
         seed: int = 0,
     ) -> Self:
         """Train from the present weights for `steps` or for about `minutes`, and return the model.
@@ -132,7 +135,8 @@ class DPrior:
         into `self.validation`. `label_names` gives words for labels such as 7. No form of a `held_out` name will
         stand in for a label, in this or any later fit; if one of `labels` holds it, a warning says so. With
         `checkpoint_dir` the model is saved there as it trains, and the same call with `resume=True` goes on from
-        where a stopped one was. Bad arguments raise `InputError`.
+        where a stopped one was. Another model there is replaced only with `overwrite`.
+        Bad arguments raise `InputError`.
         """
         began, (texts, labels), seed = time.monotonic(), as_rows(texts, labels), check_count(seed, "seed", least=0)
         progress = Progress.of(self.settings.steps if steps is None and minutes is None else steps, minutes)
@@ -140,15 +144,9 @@ class DPrior:
         if leaks := [name for name in names.values() if any(holds_name(name, held) for held in held_out)]:
             warnings.warn(f"The labels {leaks[:5]} hold a held_out name, which will not be new.", stacklevel=2)
         held_out = sorted({*self.held_out, *held_out})
-        if resume and checkpoint_dir is None:
-            raise InputError("resume=True needs the checkpoint_dir of the run to resume.")
-        folder = None if checkpoint_dir is None else check_target(checkpoint_dir)
-        checks = None if validation is None else self._plain_set(*table_rows(validation, "validation"), label_names)
         network, settings, first = self.network, self.settings, not self.steps
-        key = hashlib.sha256(repr((texts, labels, names, settings, progress, seed)).encode()).hexdigest()
-        snapshot = None if folder is None else Snapshot(folder, key)
-        if resume and snapshot:
-            snapshot.check()
+        snapshot = self._snapshot(checkpoint_dir, resume, overwrite, texts, labels, names, settings, progress, seed)
+        checks = None if validation is None else self._plain_set(*table_rows(validation, "validation"), label_names)
 
         rows = [names[label] for label in labels]
         data = TrainingSet(network, texts, rows, settings.max_tokens, network.steering, held_out)
@@ -156,26 +154,10 @@ class DPrior:
         self.label_names |= dict({} if label_names is None else label_names)
         self.word_labels, self.held_out = sorted({*self.word_labels, *data.word_labels()}), held_out
         self._learn_labels(names, data)
-        progress.seconds, before = time.monotonic() - began, self.steps
-        trainer = make_trainer(data, settings, progress, seed)
-        if resume and snapshot and snapshot.path.exists():
-            before = snapshot.restore(trainer, network)
-
-        def save() -> None:
-            self.steps = before + progress.step
-            if snapshot:
-                snapshot.write(trainer, own_weights(network, settings), before)  # first: it marks the run as unfinished
-                self.save_pretrained(snapshot.path.parent)
-
-        try:
-            train_in_stages(trainer, data, settings, not before, save)
-        finally:
-            network.eval().zero_grad()
-            self.steps, self.history = before + progress.step, pd.DataFrame(progress.history)
-        self._learn_labels(names, data)
-        if snapshot:
-            self.save_pretrained(snapshot.path.parent)
-            snapshot.path.unlink(missing_ok=True)
+        progress.seconds = time.monotonic() - began
+        with Run(self, make_trainer(data, settings, progress, seed), snapshot) as run:
+            train_in_stages(run, data, settings)
+            self._learn_labels(names, data)
         with seeded(seed):
             self.validation = None if checks is None else checks.elbo()
         return self
@@ -214,6 +196,7 @@ class DPrior:
         decoding: str | Decoding = "nucleus",
         source: str = "prior",
         seed: int | None = None,
+        share_out: bool = False,
     ) -> pd.DataFrame:
         """Write `n` distinct texts for each label: a table of text, label and score, each label's best first.
 
@@ -221,7 +204,9 @@ class DPrior:
         copies one. `candidates` is how many texts a label are written to choose from. `guidance` is how hard
         decoding pushes toward the label. `decoding` is "nucleus", "greedy", "beam" or a `Decoding`. `source` is
         "prior", or "posterior" to stay near the examples. Labels are told apart better when asked for together.
-        If too few distinct texts are found, a warning says so. Bad arguments raise `InputError`.
+        If too few distinct texts are found, a warning says so. With `share_out`, all the processes of a launcher
+        must make this call: each writes some of the candidates, and all get the same table.
+        Bad arguments raise `InputError`.
         """
         labels = list(dict.fromkeys(as_labels(labels)))
         names, support = self._names(labels, label_names), group_examples(examples, labels)
@@ -235,6 +220,9 @@ class DPrior:
         writer = self.writer(guidance, decoding, source, labels)
         if not self.steps:
             warnings.warn("This model is untrained: call fit, or use DPrior.from_pretrained().", stacklevel=3)
+        self.network.reader.warn_of_long([text for own in support.values() for text in own], "examples")
+        if share_out:
+            writer.share_out, seed = True, agreed(secrets.randbits(63) if seed is None else seed)
         with seeded(seed):
             targets = [Target.of(self.network, names[label], support[label]) for label in labels]
             chosen = writer.best(targets, counts, candidates)
@@ -263,6 +251,7 @@ class DPrior:
     def encode(self, texts: Any, labels: Any = None) -> Encoding:
         """The content and label posteriors of `texts`. Without `labels`, each text stands in for its own label."""
         network, texts = self.network, as_texts(texts)
+        network.reader.warn_of_long(texts, "texts")
         read = network.reader.read(texts)
         if labels is None:
             means = network.over(read, network.label_encoder.embed)
@@ -272,12 +261,15 @@ class DPrior:
             means = torch.stack([known[label] for label in labels])
         return Encoding(*network.posteriors(read, means))
 
-    def save_pretrained(self, path: str | os.PathLike[str], *, half: bool = False) -> Path:
-        """Save the settings and trained weights in a folder. `half` halves the size, and rounds the weights."""
-        config = {
+    def _weights(self) -> dict[str, torch.Tensor]:
+        return own_weights(self.network, self.settings)
+
+    def _config(self) -> dict[str, Any]:
+        return {
             "model": "DPrior",
             "preset": self.preset,
             "settings": asdict(self.settings),
+            "backbones": backbone_marks(self.network, self.settings),
             "parts": describe_parts(self.network),
             "steps": self.steps,
             "labels": self.labels,
@@ -285,10 +277,6 @@ class DPrior:
             "held_out": self.held_out,
             "word_labels": self.word_labels,
         }
-        weights = own_weights(self.network, self.settings)
-        if half:
-            weights = {name: w.half() if w.is_floating_point() else w for name, w in weights.items()}
-        return save_checkpoint(path, config, weights)
 
     @classmethod
     def from_pretrained(
@@ -300,13 +288,16 @@ class DPrior:
         `InputError` if it is damaged, or lacks a part.
         """
         config, weights = load_checkpoint(SHIPPED if path is None else path, "DPrior")
-        try:
+        with reading_config(path):
             parts, replaced = restore_parts(config["parts"], parts)
             model = cls(config["preset"], device=device, **parts, **config["settings"])
             model.labels, model.label_names = config["labels"], dict(config["label_names"])
             model.steps, model.held_out, model.word_labels = config["steps"], config["held_out"], config["word_labels"]
-        except KeyError as error:
-            raise InputError(f"The model in {path} is damaged: its config.json has no {error}.") from error
+        for role, mark in backbone_marks(model.network, model.settings).items():
+            if config.get("backbones", {}).get(role, mark) != mark:
+                name = getattr(model.settings, role)
+                raise InputError(f"The model in {path} was made for another {role} than the one now found as {name}.")
         expected = {name for name in own_weights(model.network, model.settings) if not name.startswith(replaced)}
         load_weights(model.network, {k: w for k, w in weights.items() if not k.startswith(replaced)}, expected)
+        model._homes = frozenset() if path is None else frozenset([Path(path).expanduser().resolve()])
         return model

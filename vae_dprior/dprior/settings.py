@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['PRESETS', 'Settings', 'resolve']
 
-# %% ../../nbs/internals/11_settings.ipynb #84767dd8
-from dataclasses import dataclass, fields, replace
+# %% ../../nbs/internals/11_settings.ipynb #eb5ed6d8
+from dataclasses import dataclass
 from typing import Any
 
+from ..core.presets import from_preset
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
 
-# %% ../../nbs/internals/11_settings.ipynb #a5b27b91
+# %% ../../nbs/internals/11_settings.ipynb #4d1b7667
 @dataclass(frozen=True)
 class Settings:
     """The sizes and training settings of a VAE-DPrior. The defaults are the `laptop` preset."""
@@ -85,11 +86,6 @@ PRESETS = {
 
 def resolve(preset: str, **changes: Any) -> Settings:
     """A preset with some settings changed. Raises `InputError` for an unknown preset or setting."""
-    if preset not in PRESETS:
-        raise InputError(f"There is no preset {preset!r}: choose from {', '.join(PRESETS)}.")
-    known = [field.name for field in fields(Settings)]
-    if unknown := [name for name in changes if name not in known]:
-        raise InputError(f"There is no setting {unknown[0]!r}: choose from {', '.join(known)}.")
     if changes.get("decoder", "tiny") != "tiny":  # a pretrained decoder is frozen unless asked otherwise
         changes = {"tune_layers": 0, "decoder_rate": Settings.decoder_rate, **changes}
-    return replace(PRESETS[preset], **changes)
+    return from_preset(PRESETS, preset, changes)

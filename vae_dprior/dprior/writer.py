@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['CANDIDATES_PER_TEXT', 'ROWS', 'ROUNDS', 'Writer']
 
-# %% ../../nbs/internals/15a_writer.ipynb #23df3819
+# %% ../../nbs/internals/15a_writer.ipynb #8e480561
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,11 +16,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..core.decoding import Decoding
+from ..core.processes import place, shared_out
+from ..core.runtime import seeded
 from .objective import Network
 from .quality import Pool, Questioner, choose, readable_rows
 from .sampling import Target, Vocabulary, draw, write
 
-# %% ../../nbs/internals/15a_writer.ipynb #72bc0c18
+# %% ../../nbs/internals/15a_writer.ipynb #127b2b51
 CANDIDATES_PER_TEXT = 4
 ROWS = 400  # decoded at once; this bounds the memory for keys and values
 ROUNDS = 4
@@ -36,6 +39,7 @@ class Writer:
     source: str
     max_tokens: int
     rivals: dict[str, Tensor]
+    share_out: bool = False  # among processes, which must all have the same seed
 
     @cached_property
     def _ask(self) -> Questioner:
@@ -50,10 +54,21 @@ class Writer:
     def candidates(self, targets: Sequence[Target], counts: Sequence[int]) -> list[list[str]]:
         """`counts` texts for each target, as they come."""
         draws, texts = draw(self.network, targets, counts, self.network.steering, self.source), []
-        with tqdm(total=sum(counts), desc="Writing", unit=" texts", delay=2, leave=False) as bar:
-            for batch in draws.split(self.batch_size):
-                texts += write(self.network.generator, self.vocabulary, batch, self.guidance, self.how, self.max_tokens)
-                bar.update(len(batch.names))
+        how = self.network.generator, self.vocabulary
+        if self.share_out:
+            size = max(1, min(self.batch_size, math.ceil(sum(counts) / place()[1])))
+            batches, seed = list(draws.split(size)), int(torch.randint(2**62, ()))
+
+            def work(job: int) -> list[str]:
+                with seeded(seed, job):
+                    return write(*how, batches[job], self.guidance, self.how, self.max_tokens)
+
+            texts = shared_out(work, len(batches))
+        else:
+            with tqdm(total=sum(counts), desc="Writing", unit=" texts", delay=2, leave=False) as bar:
+                for batch in draws.split(self.batch_size):
+                    texts += write(*how, batch, self.guidance, self.how, self.max_tokens)
+                    bar.update(len(batch.names))
         stream = iter(texts)
         return [[next(stream) for _ in range(count)] for count in counts]
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['describe', 'toy_corpus', 'Diversity', 'Bench', 'Entrant', 'summary']
 
-# %% ../../nbs/internals/34_benchmark.ipynb #d350eb60
+# %% ../../nbs/internals/34_benchmark.ipynb #fdf276f5
 import hashlib
 import json
 import sys
@@ -21,9 +21,9 @@ import pandas as pd
 from ..baselines.tuned import Trained
 from ..core.backbones import quick_products
 from ..core.parts import Part
+from ..core.runs import is_finished
 from ..data.corpora import Corpus, load_starter, split_by_text
 from ..data.vectors import load_vectors, toy_vectors
-from ..dprior.fitting import is_finished
 from ..dprior.model import DPrior
 from ..dprior.parts import ROLES, describe_parts
 from ..evaluation.continual import EMAR, Regimen

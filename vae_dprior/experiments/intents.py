@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SIZES', 'lopsided', 'remedies', 'run_intents']
 
-# %% ../../nbs/experiments/08_intents.ipynb #1b457565
+# %% ../../nbs/experiments/08_intents.ipynb #b6bc7819
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from ..baselines.simple import NoAugmentation, Template
+from ..core.runs import is_finished
 from ..data.corpora import Corpus, load_banking77
 from ..data.vectors import eval_library
-from ..dprior.fitting import is_finished
 from ..dprior.model import SHIPPED, DPrior
 from ..dprior.parts import describe_parts
 from ..errors import InputError

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['LABELS', 'CONTESTS', 'time_generation', 'time_training', 'contestant', 'run_speed']
 
-# %% ../../nbs/experiments/03_speed.ipynb #d075f940
+# %% ../../nbs/experiments/03_speed.ipynb #aee9b6e1
 import multiprocessing
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -30,7 +29,7 @@ from ..dprior.fitting import make_trainer
 from ..dprior.model import SHIPPED, DPrior
 from ..dprior.sampling import Target, draw
 from ..dprior.training_set import TrainingSet
-from .results import checkpoint_hash, save_result
+from .results import checkpoint_hash, peak_gb, save_result
 
 # %% ../../nbs/experiments/03_speed.ipynb #7cfbb908
 LABELS = ("angry", "hopeful", "lonely", "proud")
@@ -84,7 +83,7 @@ def time_training(model: DPrior, method: str, steps: int, warm_up: int = 3) -> d
         step(batch)
     return {"seconds": time.perf_counter() - began, "texts": len(timed), "tokens": int(data.lengths[timed].sum())}
 
-# %% ../../nbs/experiments/03_speed.ipynb #fc713b96
+# %% ../../nbs/experiments/03_speed.ipynb #f29e6c78
 CONTESTS = {  # a job, and its contestants; the first is the one to beat
     "generation": ["transformers", "ours"],
     "generation without guidance": ["transformers", "ours"],
@@ -94,15 +93,12 @@ CONTESTS = {  # a job, and its contestants; the first is the one to beat
 
 def contestant(job: str, method: str, candidates: int, steps: int) -> dict[str, Any]:
     """One row of the benchmark, with the peak memory of the process so far."""
-    import resource  # not on Windows
-
     if job == "training":
         model = DPrior(shortlist=0) if method == "ours, no shortlist" else DPrior()
         timing = time_training(model, method.removesuffix(", no shortlist"), steps)
     else:
         timing = time_generation(DPrior.from_pretrained(), method, job == "generation", candidates)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"job": job, "method": method, **timing, "peak_gb": peak / 1e9}
+    return {"job": job, "method": method, **timing, "peak_gb": peak_gb()}
 
 
 def run_speed(out: Path, candidates: int = 50, steps: int = 25) -> pd.DataFrame:

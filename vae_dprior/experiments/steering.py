@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Written', 'Trial', 'swapped', 'run_test', 'ablate', 'run_dev', 'run_training']
 
-# %% ../../nbs/experiments/02_steering.ipynb #d86c2b5f
+# %% ../../nbs/experiments/02_steering.ipynb #49532db2
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -17,10 +17,10 @@ import pandas as pd
 
 from ..core.decoding import Decoding
 from ..core.parts import Part
+from ..core.runs import is_finished
 from ..core.runtime import seeded
 from ..data.corpora import load_empathetic, load_requests
 from ..data.words import words
-from ..dprior.fitting import is_finished
 from ..dprior.model import SHIPPED, DPrior
 from ..dprior.parts import describe_parts
 from ..dprior.quality import LabelMargin, NearestToLabel

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Variant', 'variants', 'Branch', 'run_variants']
 
-# %% ../../nbs/experiments/09_variants.ipynb #61a28075
+# %% ../../nbs/experiments/09_variants.ipynb #356a8bd8
 import copy
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ import pandas as pd
 
 from ..core.backbones import quick_products
 from ..core.checkpoints import load_checkpoint, load_weights
-from ..dprior.fitting import is_finished
+from ..core.runs import is_finished
 from ..dprior.model import DPrior
 from ..dprior.parts import ROLES
 from ..dprior.quality import LabelMargin, LowPerplexity, NearestToLabel, RandomChoice
@@ -110,7 +110,7 @@ def variants(size: int) -> dict[str, Variant]:
         rows[f"{name}, five shots, no MMD"] = Variant(parts, shared, "posterior", 5)
     return rows
 
-# %% ../../nbs/experiments/09_variants.ipynb #9de4fe5a
+# %% ../../nbs/experiments/09_variants.ipynb #ad305b16
 @dataclass
 class Branch(Entrant):
     """A variant on a bench. Its `method` is an untrained model with its parts."""
@@ -136,7 +136,8 @@ class Branch(Entrant):
         if not is_finished(folder):
             if not is_finished(stem):
                 self._fit(DPrior(self.bench.preset, steering=variant.parts.get("steering")), stem, first, stage=1)
-            shared = {k: w for k, w in load_checkpoint(stem, "DPrior")[1].items() if not k.startswith(tuple(ROLES))}
+            saved, fresh = load_checkpoint(stem, "DPrior")[1], (*ROLES, "prototypes")
+            shared = {name: weight for name, weight in saved.items() if not name.startswith(fresh)}
             load_weights(self.method.network, shared, set())
             self._fit(self.method, folder, settings.steps - first, stage=2)
         model = DPrior.from_pretrained(folder, **copy.deepcopy(variant.parts))
