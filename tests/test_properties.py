@@ -10,11 +10,12 @@ from hypothesis.extra.numpy import arrays
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal, kl_divergence
 from torch.testing import assert_close
 
-from vae_dprior.latent.epsilon import unbiased_mmd_squared
+from vae_dprior.latent.epsilon import estimate_epsilon, unbiased_mmd_squared
 from vae_dprior.latent.gaussian import Posterior, gaussian_kl
-from vae_dprior.latent.independence import club, hsic
-from vae_dprior.latent.priors import mixture_kl, soft_bound
-from vae_dprior.latent.regularizers import mmd_squared
+from vae_dprior.latent.independence import HSIC, club, hsic
+from vae_dprior.latent.other_priors import CategoricalPrior, QuantizedPrior, VampPrior
+from vae_dprior.latent.priors import GaussianLabelPrior, MixturePrior, mixture_kl, soft_bound
+from vae_dprior.latent.regularizers import MMD, mmd_squared, project_out
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 variances = st.floats(0.05, 50)
@@ -99,3 +100,61 @@ def test_hsic_follows_its_definition_and_is_zero_for_a_constant(pair):
 def test_club_with_unit_gaussians_is_the_covariance_of_guess_and_target(pair):
     guesses, targets = pair
     assert_close(club(guesses, targets), ((guesses - guesses.mean(dim=0)) * targets).sum(dim=1).mean())
+
+
+def with_points(prior, points):
+    prior.build(points.shape[1])
+    prior.points.data = points
+    return prior
+
+
+@seeded
+@given(mixtures())
+def test_the_other_priors_costs_follow_their_definitions(case):
+    q, z, points, *_ = case
+    k, d = points.shape
+    vamp = with_points(VampPrior(k), points)
+    vamp.attach(lambda inputs: Posterior(inputs, inputs / 2))
+    prior = MixtureSameFamily(Categorical(logits=0 * points[:, 0]), Independent(Normal(points, (points / 4).exp()), 1))
+    assert_close(vamp.kl(q, z), -Normal(q.mean, q.std).entropy().sum(dim=-1) - prior.log_prob(z))
+
+    squared = (q.mean[:, None] - points).square().sum(dim=-1)
+    choice = Categorical(logits=-squared / (2 * math.sqrt(d)))
+    assert_close(with_points(CategoricalPrior(k), points).kl(q, z), math.log(k) - choice.entropy())
+    assert_close(with_points(QuantizedPrior(k), points).kl(q, z), math.log(k) + 1.25 * squared.min(dim=1).values / 2)
+
+
+@seeded
+@given(mixtures())
+def test_the_mixture_prior_weighs_its_clusters_by_their_sizes(case):
+    q, z, points, _, variance = case
+    prior, counts = MixturePrior(variance=variance, em="exact"), torch.arange(len(points)) + 1
+    prior.build(points.shape[1])
+    prior.centroids, prior.counts = points, counts
+    assert_close(prior.double().kl(q, z), mixture_kl(q, z, points, (counts / counts.sum()).log(), variance, "exact"))
+
+
+@seeded
+@given(samples)
+def test_the_regularizers_have_their_signs_and_the_projection_leaves_nothing(pair):
+    x, y = pair
+    assert_close(MMD(2.0)(x, y, None), -2 * mmd_squared(x, y))
+    assert_close(HSIC(2.0)(x, y, None), 2 * hsic(x, y))
+    direction = torch.ones(1, x.shape[1]).double() / math.sqrt(x.shape[1])
+    assert_close(project_out(x, direction), x - x.mean(dim=1, keepdim=True))
+
+
+@seeded
+@given(st.floats(0.5, 8))
+def test_epsilon_of_two_points_is_known(gap):
+    found = estimate_epsilon(lambda n: torch.zeros(n, 1), lambda n: torch.full((n, 1), gap), bandwidth=2.0, n=4)
+    assert math.isclose(found.value, 1 / (2 - 2 * math.exp(-(gap**2) / 8)), rel_tol=1e-4)
+
+
+@seeded
+@given(variances)
+def test_draws_have_the_variance_that_was_asked_for(variance):
+    torch.manual_seed(0)
+    zeros = torch.zeros(4000, 1)
+    for draws in Posterior(zeros, zeros + math.log(variance)).sample(), GaussianLabelPrior(variance).sample(zeros):
+        assert math.isclose(draws.var(), variance, rel_tol=0.1)
