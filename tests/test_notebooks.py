@@ -2,16 +2,20 @@
 
 import ast
 import json
+import multiprocessing
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
+from nbdev import test as nbdev_test
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+SLOW_IMPORTS = ["nbdev.test", "seaborn", "sklearn.linear_model", "accelerate", "transformers.modeling_utils"]
 # A folder imports only from those before it.
 LAYERS = [
     *("errors", "data", "core", "latent", "constraints", "metrics"),
@@ -31,7 +35,12 @@ def modules(root):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_notebook_runs(path):
-    assert "Success" in nbdev("nbdev-test", path, "--n-workers", "0", cwd=ROOT)
+    """As `nbdev-test` does it, each in its own process. Those start with the other libraries imported."""
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    context.set_forkserver_preload(SLOW_IMPORTS)
+    with ProcessPoolExecutor(1, context) as pool:
+        passed, _ = pool.submit(nbdev_test.test_nb, path, skip_flags=["slow", "gpu"], basepath=ROOT).result()
+    assert passed, f"nbdev-test {path.relative_to(ROOT)} shows the error"
 
 
 def test_export_is_fresh(tmp_path):
