@@ -8,5 +8,7 @@ website:
         contents: guides/*
       - section: Experiments
         contents: experiments/*
+      - section: Reference
+        contents: reference/*
       - section: Internals
         contents: internals/*

@@ -98,7 +98,7 @@ def make_parser() -> argparse.ArgumentParser:
     reproduce.add_argument("--out", default="results", metavar="DIR", help="where to write (default: results)")
     return parser
 
-# %% ../nbs/internals/22_cli.ipynb #2ceca5d2
+# %% ../nbs/internals/22_cli.ipynb #945e83f7
 def _library(module: str) -> Any:
     return import_module(f"vae_dprior.{module}")
 
@@ -164,7 +164,8 @@ def _fit(args: argparse.Namespace) -> None:
     else:
         constraints = None if args.constraints is None else _listed(args.constraints)
         model = vae_dprior.ContraARAE(args.preset or "laptop", constraints=constraints)
-    model.fit(rows.text, [_as_known(label, model) for label in rows.label], checkpoint_dir=out, **options)
+    known = {label: _as_known(label, model) for label in rows.label.unique()}
+    model.fit(rows.text, [known[label] for label in rows.label], checkpoint_dir=out, **options)
     if _is_first():
         print(f"Trained for {len(model.history):,} steps on {len(rows):,} texts, and saved in {args.out}")
 

@@ -25,7 +25,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError, first_line
 
-# %% ../../nbs/internals/12_checkpoints.ipynb #545249cb
+# %% ../../nbs/internals/12_checkpoints.ipynb #f149b7f7
 FORMAT = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
@@ -61,6 +61,8 @@ def save_checkpoint(path: str | os.PathLike[str], config: Mapping[str, Any], wei
     """Write a checkpoint folder, replacing a checkpoint that is there."""
     folder = check_target(path)
     folder.mkdir(parents=True, exist_ok=True)
+    for left_over in folder.glob(".saving-" + "[0-9a-f]" * 8):  # by a process that was killed
+        shutil.rmtree(left_over, ignore_errors=True)
     draft = folder / f".saving-{secrets.token_hex(4)}"
     draft.mkdir()
     try:
