@@ -24,6 +24,7 @@ lint: $(STAMP)  ## ruff on all code, mypy on the library
 
 bench: $(STAMP)  ## time generation and training against the stock tools, and at ten times the rows, into runs/
 	.venv/bin/vae-dprior reproduce speed --out runs
+	rm -f runs/growth.json
 	.venv/bin/vae-dprior reproduce growth --out runs
 
 vectors: .venv/.en_core_web_lg  ## install the word vectors (425 MB) that the paper's tables need

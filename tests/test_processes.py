@@ -96,10 +96,11 @@ def test_two_processes_end_alike_and_one_of_them_writes(launcher, tmp_path):
 
 
 UNTOUCHED = """
-import logging, os, random, signal, warnings
+import gc, logging, os, random, signal, warnings
 import matplotlib, numpy as np, torch, transformers
 from accelerate import Accelerator
 from vae_dprior import ContraARAE, DPrior
+from vae_dprior.data.corpora import load_starter
 from vae_dprior.data.toy import toy_reviews
 
 def state():
@@ -108,9 +109,11 @@ def state():
         torch.is_grad_enabled(), torch.get_default_dtype(), transformers.logging.get_verbosity(), os.getcwd(),
         logging.root.level, list(logging.root.handlers), signal.getsignal(signal.SIGINT), os.listdir(),
         {key for key in os.environ if not key.startswith(("KMP_", "TORCHINDUCTOR"))},  # set by imports
+        gc.isenabled(),
     )
 
 rows, before = toy_reviews(20), state()
+load_starter()
 DPrior("tiny").fit(rows.text, rows.label, steps=3).generate("calm", 1, candidates=2)
 ContraARAE("tiny").fit(rows.text, rows.label, steps=3, validation=rows).transfer("So poor.", "positive", keep="length")
 assert [i for i, (a, b) in enumerate(zip(before, state())) if a != b] == []

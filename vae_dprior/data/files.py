@@ -5,13 +5,16 @@
 # %% auto #0
 __all__ = ['Column', 'read_texts']
 
-# %% ../../nbs/internals/01_files.ipynb #b1ba1d37
+# %% ../../nbs/internals/01_files.ipynb #d175972f
+import gc
 import json
 import os
 import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -288,7 +291,19 @@ def _to_frame(names: list[Any], rows: list[Row], wanted: _Wanted, notes: list[st
         columns[key] = cells
     return pd.DataFrame(columns)
 
-# %% ../../nbs/internals/01_files.ipynb #ad01263b
+# %% ../../nbs/internals/01_files.ipynb #c1a38354
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Pause the garbage collector. Many new rows make it walk the whole heap again and again, and find nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def read_texts(
     path: str | os.PathLike[str], *, text_column: Column = None, label_column: Column = None
 ) -> pd.DataFrame:
@@ -314,7 +329,8 @@ def read_texts(
         raise InputError(f"{file}: this is over the limit of {MOST_BYTES // 10**6} MB; split it, or take a sample")
     notes: list[str] = []
     try:
-        frame = _to_frame(*_read_table(data, file.suffix.lower(), wanted, notes), wanted, notes)
+        with _without_collecting():
+            frame = _to_frame(*_read_table(data, file.suffix.lower(), wanted, notes), wanted, notes)
     except InputError as error:
         raise InputError(f"{file}: {error}") from error.__cause__
     for note in notes:
