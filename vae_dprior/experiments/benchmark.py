@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['describe', 'toy_corpus', 'Diversity', 'Bench', 'Entrant', 'scored', 'with_spread', 'summary']
 
-# %% ../../nbs/internals/34_benchmark.ipynb #fdf276f5
+# %% ../../nbs/internals/34_benchmark.ipynb #11735e8c
 import hashlib
 import json
 import sys
@@ -20,6 +20,7 @@ import pandas as pd
 
 from ..baselines.tuned import Trained
 from ..core.backbones import quick_products
+from ..core.decoding import Decoding
 from ..core.parts import Part
 from ..core.runs import is_finished
 from ..data.corpora import Corpus, load_starter, split_by_text
@@ -60,7 +61,7 @@ class Diversity:
         sources = [*episode.base.text, *episode.support.text]
         return {**diversity(written, self.vectors, sources), "words": written.text.str.split().str.len().mean()}
 
-# %% ../../nbs/internals/34_benchmark.ipynb #37ee706f
+# %% ../../nbs/internals/34_benchmark.ipynb #8f6b731f
 @dataclass
 class Bench:
     """One corpus, and where to keep the work on it. At the `preset` "tiny", the scorers download nothing."""
@@ -126,7 +127,8 @@ class Entrant:
 
     def __post_init__(self) -> None:
         self.home = self.bench.out / "models" / f"{self.bench.corpus.name}-{self.bench.preset}"
-        self.settings = {**describe(self.method), **self.options}
+        options = {key: asdict(value) if isinstance(value, Decoding) else value for key, value in self.options.items()}
+        self.settings = {**describe(self.method), **options}
         key = hashlib.sha256(json.dumps([self.settings, self.bench.n]).encode()).hexdigest()
         self.texts = self.home / "texts" / f"{type(self.method).__name__.lower()}-{key[:10]}"
 
