@@ -6,8 +6,8 @@
 __all__ = ['OURS', 'NOTHING', 'CEILING', 'MAIN', 'EDITORS', 'TIMES', 'VARIED', 'REQUESTS', 'entrants', 'on_empathetic', 'plan',
            'run_table1', 'run_dev']
 
-# %% ../../nbs/experiments/05_table1.ipynb #8d0530a9
-from collections.abc import Iterator
+# %% ../../nbs/experiments/05_table1.ipynb #1865a5ed
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from ..dprior.quality import LabelMargin
 from ..dprior.settings import PRESETS
 from .benchmark import Bench, Entrant, summary, toy_corpus
 
-# %% ../../nbs/experiments/05_table1.ipynb #9c30734f
+# %% ../../nbs/experiments/05_table1.ipynb #58ab3f7f
 OURS, NOTHING, CEILING = "VAE-DPrior", "no augmentation", "real texts"
 MAIN = [NOTHING, "retrieval", CEILING, OURS]
 EDITORS = ["EDA", "BERT", "RTT"]  # they have nothing to edit at zero shots
@@ -89,11 +89,11 @@ def plan(name: str, seeds: int) -> Iterator[tuple[int, int, list[str]]]:
             yield shots, seed, [scorer for scorer, on in wanted.items() if on]
 
 
-def run_table1(out: Path, preset: str = "laptop", seeds: int = 5) -> pd.DataFrame:
-    """Score every method on Empathetic's test split."""
+def run_table1(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable[str] | None = None) -> pd.DataFrame:
+    """Score every method, or `only` some, on Empathetic's test split."""
     field = entrants(bench := on_empathetic(out, preset))
     ledger = bench.ledger("table1", field)
-    for name in list(field):
+    for name in list(field if only is None else only):
         entrant = field.pop(name)  # so that one model at a time is in memory
         for shots, seed, scorers in plan(name, seeds):
             entrant.score(ledger, shots, seed, scorers)
