@@ -15,7 +15,8 @@ from vae_dprior.data.files import read_texts
 from vae_dprior.data.writing import check_output_path, write_texts
 from vae_dprior.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A socket that an earlier test left to the garbage collector is no fault of these.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::pytest.PytestUnraisableExceptionWarning")
 
 HEADER = ["text", "label", "shop_id"]
 ROWS = [

@@ -11,7 +11,8 @@ from vae_dprior.latent.gaussian import Posterior, active_units, gaussian_kl, kl_
 from vae_dprior.latent.priors import ContentPrior, GaussianLabelPrior, MixturePrior, kmeans, mixture_kl
 from vae_dprior.latent.regularizers import MMD, NoRegularizer, label_directions, mmd_squared, project_out
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A socket that an earlier test left to the garbage collector is no fault of these.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::pytest.PytestUnraisableExceptionWarning")
 EMS = ["hard", "soft", "exact"]
 
 
