@@ -96,3 +96,8 @@ def test_a_file_or_a_workbook_over_the_limit_is_refused(tmp_path, monkeypatch):
 def test_a_report_escapes_texts_and_labels(trained, rows):
     page = report(trained, "<script> " + rows.text[:24], "<b>" + rows.label[:24], contents=1)._repr_html_()
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+
+
+def test_no_labels_and_no_texts_wanted_give_an_empty_table(trained):
+    for out in trained.generate([]), trained.generate("calm", 0):
+        assert out.empty and list(out.columns) == ["text", "label", "score"]
