@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, gumbel_softmax, mse_loss, normalize
 
 from .tuned import Trained
-from ..core.decoding import Decoding
 from ..dprior.encoders import ContentEncoder, Reader
 from ..dprior.generator import Generator, sampled_nll
 from ..dprior.objective import NO_NAME
@@ -22,7 +21,7 @@ from ..dprior.sampling import Draws, Vocabulary, write
 from ..dprior.settings import PRESETS
 from ..latent.gaussian import Posterior, gaussian_kl, kl_penalty
 
-# %% ../../nbs/internals/33_autoencoders.ipynb #08c5e712
+# %% ../../nbs/internals/33_autoencoders.ipynb #2c492921
 class Autoencoder(Trained):
     """A VAE with one latent under a standard normal prior, made of the parts of a `preset`."""
 
@@ -54,7 +53,7 @@ class Autoencoder(Trained):
         draws = Draws(latents, label.expand_as(latents), [name] * len(latents), [""] * len(latents))
         how = self.generator, self.vocabulary
         batches = draws.split(400) if len(latents) else ()
-        return [text for batch in batches for text in write(*how, batch, 0, Decoding(), self.settings.max_tokens)]
+        return [text for batch in batches for text in write(*how, batch, 0, self.decoding, self.settings.max_tokens)]
 
 # %% ../../nbs/internals/33_autoencoders.ipynb #362741ee
 class Optimus(Autoencoder):

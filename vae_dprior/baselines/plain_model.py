@@ -18,7 +18,7 @@ from ..dprior.generator import Context, Generator
 from ..dprior.sampling import Vocabulary, as_text
 from ..dprior.stepping import GuidedStepper
 
-# %% ../../nbs/internals/30_plain_model.ipynb #0c959b47
+# %% ../../nbs/internals/30_plain_model.ipynb #d5970d72
 class _Stopping(GuidedStepper):
     """An unguided stepper for which every token in `stops`, a mask over the vocabulary, is the end token."""
 
@@ -58,11 +58,11 @@ class PlainModel(Generator):
         return bias, stops
 
     @torch.inference_mode()
-    def complete(self, prompts: Sequence[str], max_tokens: int = 64, batch_size: int = 200) -> list[str]:
+    def complete(self, prompts: Sequence[str], how: Decoding, max_tokens: int = 64, batch_size: int = 200) -> list[str]:
         """One sampled line after each prompt."""
         texts: list[str] = []
         for start in range(0, len(prompts), batch_size):
             context = self.after(prompts[start : start + batch_size])
             stepper = _Stopping(self, context, max_tokens, *self._tokens)
-            texts += [as_text(self, row) for row in decode(stepper, context.start, self.end, max_tokens, Decoding())]
+            texts += [as_text(self, row) for row in decode(stepper, context.start, self.end, max_tokens, how)]
         return texts

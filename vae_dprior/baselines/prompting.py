@@ -21,7 +21,7 @@ from ..dprior.encoders import Reader
 from ..dprior.quality import Pool, QualityControl, Questioner, choose, is_readable, readable_rows
 from ..dprior.settings import Settings
 
-# %% ../../nbs/internals/31_prompting.ipynb #380c4fb5
+# %% ../../nbs/internals/31_prompting.ipynb #5323fb49
 class Prompted(Rival):
     """Ask an instruction model. `request` has {} for the label's name."""
 
@@ -53,7 +53,7 @@ class Prompted(Rival):
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         times = self.times if self.quality_control else 1
         asks = zip(names, examples, counts, strict=True)
-        written = [self._lm.complete([self.prompt(name, own)] * n * times) for name, own, n in asks]
+        written = [self._lm.complete([self.prompt(name, own)] * n * times, self.decoding) for name, own, n in asks]
         if self.quality_control is None:
             return [list(filter(is_readable, own)) for own in written]
         embed = Reader(self.encoder).embed
@@ -62,9 +62,9 @@ class Prompted(Rival):
         pool = Pool(*readable_rows(written), names, examples, means, {}, embed, embed, ask, ask.surprise)
         return [[text for text, _ in own] for own in choose(self.quality_control, pool, counts)]
 
-# %% ../../nbs/internals/31_prompting.ipynb #f240b780
+# %% ../../nbs/internals/31_prompting.ipynb #25ef30a7
 class TextToText:
-    """An encoder-decoder model that samples as `Decoding()` does."""
+    """An encoder-decoder model that samples as a `Decoding` says."""
 
     def __init__(self, name: str, frozen: bool = True) -> None:
         self.model, self.tokenizer = load_backbone(name, "text-to-text model")
@@ -75,9 +75,9 @@ class TextToText:
         return self.tokenizer(list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt")
 
     @torch.inference_mode()
-    def sample(self, prompts: Sequence[str], max_tokens: int = 64, batch_size: int = 50) -> list[str]:
+    def sample(self, prompts: Sequence[str], how: Decoding, max_tokens: int = 64, batch_size: int = 50) -> list[str]:
         """One sampled answer to each prompt."""
-        how, texts = Decoding(), []
+        texts = []
         options = {"temperature": how.temperature, "top_p": how.top_p, "top_k": how.top_k, "max_new_tokens": max_tokens}
         for start in range(0, len(prompts), batch_size):
             batch = self.tokenize(prompts[start : start + batch_size])
@@ -101,7 +101,7 @@ class RoundTrip(Rival):
         written = []
         for own, n in zip(examples, counts, strict=True):
             sources = [own[i % len(own)] for i in range(n if own else 0)]
-            german = self._models[0].sample([f"translate English to German: {text}" for text in sources])
-            english = self._models[1].sample([f"Translate German to English: {text}" for text in german])
+            german = self._models[0].sample([f"translate English to German: {text}" for text in sources], self.decoding)
+            english = self._models[1].sample([f"Translate German to English: {text}" for text in german], self.decoding)
             written.append(list(filter(is_readable, english)))
         return written

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rival', 'NoAugmentation', 'Template', 'Retrieval', 'RealTexts']
 
-# %% ../../nbs/internals/26_rivals.ipynb #b582a930
+# %% ../../nbs/internals/26_rivals.ipynb #0d2efee5
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from functools import cached_property
@@ -14,6 +14,7 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
+from ..core.decoding import Decoding
 from ..core.runtime import seeded
 from ..data.corpora import text_key
 from ..data.inputs import as_labels, as_rows, counts_for, group_examples, name_of, names_of
@@ -22,9 +23,11 @@ from ..dprior.quality import anchor, margin_scores
 from ..dprior.settings import Settings
 from ..errors import InputError
 
-# %% ../../nbs/internals/26_rivals.ipynb #f1975ab4
+# %% ../../nbs/internals/26_rivals.ipynb #7faefae1
 class Rival(ABC):
     """The base of the methods that VAE-DPrior is compared with."""
+
+    decoding = Decoding()  # how a rival with a language model samples
 
     def __init__(self) -> None:
         self.labels: list[Hashable] = []  # every label trained on
@@ -36,6 +39,11 @@ class Rival(ABC):
     @abstractmethod
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         """For each name and its examples, up to `counts` texts, best first. Draw from torch's random numbers."""
+
+    def sampling(self, decoding: Decoding) -> Self:
+        """Sample in this way from now on, and return the method."""
+        self.decoding = decoding
+        return self
 
     def fit(self, texts: Any, labels: Any, *, label_names: Mapping[Any, str] | None = None, seed: int = 0) -> Self:
         """Learn from labelled texts, and return the method."""

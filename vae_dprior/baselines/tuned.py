@@ -86,7 +86,7 @@ class Trained(Rival):
             raise InputError(f"{type(self).__name__} is untrained: call fit first.")
         return [list(filter(is_readable, own)) for own in self.sample(names, examples, counts)]
 
-# %% ../../nbs/internals/32_tuned.ipynb #fb94b4d1
+# %% ../../nbs/internals/32_tuned.ipynb #8a74f4b0
 class Lambada(Trained):
     """A language model tuned to write a text after its label, and a classifier that picks from its samples."""
 
@@ -121,7 +121,7 @@ class Lambada(Trained):
             classifier.fit(self.reader.embed([text for text, _ in known]), [i for _, i in known])
         for i, (name, n) in enumerate(zip(names, counts, strict=True)):
             if (draw, name, n) not in self._sampled:
-                written = self.lm.complete([self._prompt(name)] * n * self.times)
+                written = self.lm.complete([self._prompt(name)] * n * self.times, self.decoding)
                 self._sampled[draw, name, n] = list(filter(is_readable, dict.fromkeys(written)))
             texts = self._sampled[draw, name, n]
             if texts and len(names) > 1:
@@ -129,7 +129,7 @@ class Lambada(Trained):
             kept.append(texts[:n])
         return kept
 
-# %% ../../nbs/internals/32_tuned.ipynb #e7a5ff6b
+# %% ../../nbs/internals/32_tuned.ipynb #68ffdad0
 class EX2(Trained):
     """An encoder-decoder model tuned to write another text of a label from its name and up to three."""
 
@@ -157,4 +157,4 @@ class EX2(Trained):
 
     def sample(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         asks = zip(names, examples, counts, strict=True)
-        return [self.t5.sample([self._prompt(name, own) for _ in range(n)]) for name, own, n in asks]
+        return [self.t5.sample([self._prompt(name, own) for _ in range(n)], self.decoding) for name, own, n in asks]

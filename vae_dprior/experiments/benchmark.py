@@ -33,14 +33,17 @@ from ..evaluation.judges import JUDGE_ENCODER, SentenceEmbedder, refuse_seen
 from .results import Ledger
 from ..metrics.diversity import diversity
 
-# %% ../../nbs/internals/34_benchmark.ipynb #de41e15b
+# %% ../../nbs/internals/34_benchmark.ipynb #b416c942
+def _plain(value: Any) -> Any:
+    return value.settings() if isinstance(value, Part) else asdict(value) if isinstance(value, Decoding) else value
+
+
 def describe(method: Any) -> dict[str, Any]:
     """An untrained method's settings, as plain data."""
     if isinstance(method, DPrior):
         return {**asdict(method.settings), "parts": describe_parts(method.network)}
-    own = {key: value.settings() if isinstance(value, Part) else value for key, value in vars(method).items()}
-    plain = str | int | float | tuple
-    return {key: value for key, value in own.items() if isinstance(value, plain) or key == "quality_control"}
+    kinds = str | int | float | tuple | Part | Decoding
+    return {key: _plain(value) for key, value in vars(method).items() if isinstance(value, kinds)}
 
 
 def toy_corpus() -> Corpus:
@@ -61,7 +64,7 @@ class Diversity:
         sources = [*episode.base.text, *episode.support.text]
         return {**diversity(written, self.vectors, sources), "words": written.text.str.split().str.len().mean()}
 
-# %% ../../nbs/internals/34_benchmark.ipynb #8f6b731f
+# %% ../../nbs/internals/34_benchmark.ipynb #692d3cf5
 @dataclass
 class Bench:
     """One corpus, and where to keep the work on it. At the `preset` "tiny", the scorers download nothing."""
@@ -127,8 +130,7 @@ class Entrant:
 
     def __post_init__(self) -> None:
         self.home = self.bench.out / "models" / f"{self.bench.corpus.name}-{self.bench.preset}"
-        options = {key: asdict(value) if isinstance(value, Decoding) else value for key, value in self.options.items()}
-        self.settings = {**describe(self.method), **options}
+        self.settings = describe(self.method) | {key: _plain(value) for key, value in self.options.items()}
         key = hashlib.sha256(json.dumps([self.settings, self.bench.n]).encode()).hexdigest()
         self.texts = self.home / "texts" / f"{type(self.method).__name__.lower()}-{key[:10]}"
 

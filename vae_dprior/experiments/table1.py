@@ -6,7 +6,7 @@
 __all__ = ['OURS', 'NOTHING', 'CEILING', 'MAIN', 'EDITORS', 'TIMES', 'VARIED', 'REQUESTS', 'entrants', 'on_empathetic', 'plan',
            'run_table1', 'run_dev']
 
-# %% ../../nbs/experiments/05_table1.ipynb #1865a5ed
+# %% ../../nbs/experiments/05_table1.ipynb #31dd354b
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ..baselines.autoencoders import CausalLens, Optimus
 from ..baselines.editing import EDA, MaskedEdits
 from ..baselines.prompting import Prompted, RoundTrip
 from ..baselines.simple import NoAugmentation, RealTexts, Retrieval, Template
-from ..baselines.tuned import EX2, Lambada
+from ..baselines.tuned import EX2, Lambada, Trained
 from ..core.decoding import Decoding
 from ..data.corpora import load_empathetic
 from ..dprior.model import DPrior
@@ -25,7 +25,7 @@ from ..dprior.quality import LabelMargin
 from ..dprior.settings import PRESETS
 from .benchmark import Bench, Entrant, summary, toy_corpus
 
-# %% ../../nbs/experiments/05_table1.ipynb #58ab3f7f
+# %% ../../nbs/experiments/05_table1.ipynb #d3d446b6
 OURS, NOTHING, CEILING = "VAE-DPrior", "no augmentation", "real texts"
 MAIN = [NOTHING, "retrieval", CEILING, OURS]
 EDITORS = ["EDA", "BERT", "RTT"]  # they have nothing to edit at zero shots
@@ -64,6 +64,9 @@ def entrants(bench: Bench, steps: int = 400) -> dict[str, Entrant]:
         "BERT": MaskedEdits(**small(model="tiny")),
         "RTT": RoundTrip(**small(there="tiny", back="tiny")),
     }
+    for method in methods.values():
+        if isinstance(method, Prompted | Trained | RoundTrip):
+            method.sampling(VARIED)
     options = {OURS: {"candidates": TIMES * bench.n, "decoding": VARIED}}
     return {name: bench.entrant(name, method, **options.get(name, {})) for name, method in methods.items()}
 
