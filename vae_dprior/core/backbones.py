@@ -84,7 +84,7 @@ def load_backbone(name: str, role: str) -> tuple[Any, Any]:
         ) from error
     return model.eval().requires_grad_(False), tokenizer
 
-# %% ../../nbs/internals/09_backbones.ipynb #cab39905
+# %% ../../nbs/internals/09_backbones.ipynb #0952ab3f
 _CAN_PACK = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 
 
@@ -112,7 +112,8 @@ class _FrozenProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: "FrozenLinear") -> Tensor:
         ctx.layer = layer
-        return _product(x, layer.weight, layer.bias)
+        halved = _PRECISION.get() != torch.float32  # then there is room for both packs
+        return _product(x, layer.packed(transposed=False) if halved else layer.weight, layer.bias)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
@@ -127,15 +128,18 @@ class FrozenLinear(nn.Module):
         self.weight, self.bias = layer.weight, layer.bias
         if isinstance(layer, Conv1D):
             self.weight = nn.Parameter(layer.weight.T.contiguous(), layer.weight.requires_grad)
-        self._pack: tuple[tuple[int, int, bool, torch.dtype], Tensor] | None = None
+        self._packs: dict[tuple[int, int, torch.dtype, bool], Tensor] = {}
 
     def packed(self, transposed: bool) -> Tensor:
         """The weights in oneDNN's layout, packed again if they have changed."""
-        stamp = (self.weight.data_ptr(), self.weight._version, transposed, _PRECISION.get())
-        if self._pack is None or self._pack[0] != stamp:
+        dtype = _PRECISION.get()
+        stamp = (self.weight.data_ptr(), self.weight._version, dtype, transposed)
+        if stamp not in self._packs:
+            other = (*stamp[:3], not transposed)
+            self._packs = {other: self._packs[other]} if other in self._packs and dtype != torch.float32 else {}
             weight = self.weight.T.contiguous() if transposed else self.weight
-            self._pack = stamp, torch.ops.mkldnn._reorder_linear_weight(weight.to(_PRECISION.get()), 256)
-        return self._pack[1]
+            self._packs[stamp] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 256)
+        return self._packs[stamp]
 
     def forward(self, x: Tensor) -> Tensor:
         plain = x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu")
@@ -146,7 +150,7 @@ class FrozenLinear(nn.Module):
         return _product(x, self.packed(transposed=False), self.bias)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pack": None}  # a packed tensor cannot be copied
+        return {**vars(self), "_packs": {}}  # a packed tensor cannot be copied
 
 
 def pack_linears(model: nn.Module) -> None:
