@@ -119,7 +119,7 @@ class ContraARAE(Model):
         if not self.labels:
             self.markers.hashes = Markers.of(texts, domains).hashes
         bins = self.constraints.bins(texts)
-        if not self.labels:
+        if first := not self.labels:
             self.labels, self.lexicon = known, Lexicon.of(texts, settings.words)
             self.bins = {name: bins[name].drop_duplicates().tolist() for name in bins}
             with seeded(seed, 3):
@@ -128,8 +128,11 @@ class ContraARAE(Model):
         flags = pd.DataFrame({(c, b): bins[c] == b for c, own in self.bins.items() for b in own}, index=bins.index)
         numbers = pd.DataFrame({name: bins[name].factorize()[0] for name in bins}, index=bins.index)
         columns = [torch.tensor(domains), torch.tensor(numbers.to_numpy(int)), torch.tensor(flags.to_numpy(bool))]
+        rows = self._numbers(texts)
+        if first:
+            self.network.seq2seq.count(rows, columns[0])
         objective = self._objective(self.network.to(self.device).train(), settings)
-        trainer = make_trainer(objective, self._numbers(texts), columns, progress, seed)
+        trainer = make_trainer(objective, rows, columns, progress, seed)
         score = picking and self._scorer(Picker(texts, domains), *picking)
 
         progress.seconds, self.validation = time.monotonic() - began, None

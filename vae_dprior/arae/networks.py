@@ -44,31 +44,39 @@ class Decoder(nn.Module):
         cut = shortlist if 0 < shortlist < words else words - 1
         self.softmax = nn.AdaptiveLogSoftmaxWithLoss(width, words, [cut], div_value=2.0, head_bias=True)
 
-    def forward(self, codes: Tensor, words: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """The states after each of `words`, (length, batch), and the state to go on from."""
+    def forward(self, codes: Tensor, words: Tensor, state: State | None = None, done: int = 0) -> tuple[Tensor, State]:
+        """The states after each of `words`, (length, batch), and the state to go on from. `state` has read `done`."""
         joined = (codes * math.sqrt(codes.shape[1])).expand(len(words), -1, -1)
         first = codes[None].contiguous(), torch.zeros_like(codes[None])
         with torch.autocast(codes.device.type, enabled=False):
             return self.lstm(torch.cat([self.embed(words), joined], dim=-1), state or first)
+
+    def log_probs(self, states: Tensor) -> Tensor:
+        """The log-probability of every word after each state. Shape: (n, words)."""
+        return self.softmax.log_prob(states)
+
+    def costs(self, states: Tensor, targets: Tensor) -> Tensor:
+        """Each target's -log p after its state. Shape: (n,)."""
+        return -self.softmax(states, targets).output
 
     def nll(self, codes: Tensor, texts: Sequence[Tensor]) -> Tensor:
         """Each text's -log p, in nats. Shape: (batch,)."""
         targets = pad_sequence(list(texts), padding_value=-1).to(codes.device)
         states, real = self(codes, pad(targets[:-1].clamp(min=0), (0, 0, 1, 0), value=END))[0], targets >= 0
         with torch.autocast(codes.device.type, enabled=False):
-            logs = self.softmax(states[real], targets[real]).output
-        return -logs.new_zeros(targets.shape).masked_scatter(real, logs).sum(dim=0)
+            costs = self.costs(states[real], targets[real])
+        return costs.new_zeros(targets.shape).masked_scatter(real, costs).sum(dim=0)
 
 # %% ../../nbs/lessons/20_two_decoders.ipynb #aa939cf8
 class _Stepper:
     def __init__(self, decoder: Decoder, codes: Tensor, spare: Tensor) -> None:
-        self.decoder, self.codes, self.spare = decoder, codes, spare
+        self.decoder, self.codes, self.spare, self.done = decoder, codes, spare, 0
         self.state: State | None = None
 
     def options(self, tokens: Tensor, k: int) -> tuple[Tensor, Tensor]:
         first, self.spare = self.state is None, self.spare - (tokens == UNKNOWN).long()
-        states, self.state = self.decoder(self.codes, tokens[None], self.state)
-        logs = self.decoder.softmax.log_prob(states[0])
+        states, self.state = self.decoder(self.codes, tokens[None], self.state, self.done)
+        logs, self.done = self.decoder.log_probs(states[0]), self.done + 1
         logs[self.spare <= 0, UNKNOWN] = -math.inf
         if first:
             logs[:, END] = -math.inf
@@ -89,6 +97,19 @@ class Seq2Seq(nn.Module):
             decoder.embed = self.encoder.embed
         self.decoders: Sequence[Decoder] = nn.ModuleList(decoders)  # type: ignore[assignment]
 
+    def count(self, texts: Sequence[Tensor], domains: Tensor) -> None:
+        """Learn what counting the training texts can teach. These networks take nothing from it."""
+
+    def blurred(self, texts: Sequence[Tensor], chance: float) -> Sequence[Tensor]:
+        """What the encoder reads in training: each word is lost with this `chance`, and the end never."""
+        return (
+            [text[pad(torch.rand(len(text) - 1) >= chance, (0, 1), value=True)] for text in texts] if chance else texts
+        )
+
+    def codes_for(self, texts: Sequence[Tensor], domain: int) -> Tensor:
+        """The codes from which the decoder of `domain` rewrites some texts."""
+        return self.encoder(texts)
+
     def nll(self, codes: Tensor, texts: Sequence[Tensor], domains: Tensor) -> Tensor:
         """Each text's -log p under the decoder of its domain. Shape: (batch,)."""
         costs = codes.new_zeros(len(texts))
@@ -102,7 +123,7 @@ class Seq2Seq(nn.Module):
         self, texts: Sequence[Tensor], domain: int, how: Decoding, most: int, noise: float = 0
     ) -> tuple[list[list[int]], list[float]]:
         """Up to `most` words for each text from the decoder of `domain`, and their mean log-probability."""
-        codes, decoder = self.encoder(texts), self.decoders[domain]
+        codes, decoder = self.codes_for(texts, domain), self.decoders[domain]
         spare = torch.stack([(text == UNKNOWN).sum() for text in texts]).to(codes.device)
         stepper = _Stepper(decoder, codes + noise * torch.randn_like(codes), spare)
         written = decode(stepper, torch.full_like(spare, END), END, most, how)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .adversarial import Critic, critic_gap, fixed, gradient_penalty, mlp, scale_gradient
+from .aligned import AlignedSeq2Seq
 from .networks import Seq2Seq
 from .settings import Settings
 from ..constraints.losses import classifier_loss, contrastive_loss, mine_positives
@@ -25,7 +26,9 @@ class Network(nn.Module):
     def __init__(self, words: int, bins: int, settings: Settings) -> None:
         super().__init__()
         width = settings.width
-        self.seq2seq, self.critic = Seq2Seq(words, width, settings.shortlist), Critic(width, width)
+        sizes, aligned = (words, width, settings.shortlist), settings.networks == "aligned"
+        self.seq2seq = AlignedSeq2Seq(*sizes, settings.style_left) if aligned else Seq2Seq(*sizes)
+        self.critic = Critic(width, width)
         self.classifiers = nn.ModuleDict({side: mlp(width, width, max(bins, 1)) for side in ("encoder", "critic")})
         self.register_buffer("markers", torch.zeros(0, dtype=torch.long))
 
@@ -81,10 +84,8 @@ class Objective(nn.Module):
     def forward(self, batch: Batch, stage: int, turn: int = 0) -> dict[str, Tensor]:
         if turn:
             return self.critic_turn(self._noisy(batch.codes), batch)
-        seq2seq, read = self.network.seq2seq, batch.texts
-        if chance := self.settings.word_dropout:  # the end of a text always stays
-            read = [torch.cat([text[:-1][torch.rand(len(text) - 1) >= chance], text[-1:]]) for text in read]
-        codes = seq2seq.encoder(read)
+        seq2seq = self.network.seq2seq
+        codes = seq2seq.encoder(seq2seq.blurred(batch.texts, self.settings.word_dropout))
         batch.codes = codes.detach()
         cost = seq2seq.nll(self._noisy(codes), batch.texts, batch.domains).mean()
         terms = self.encoder_turn(codes, batch) if stage == 2 else {"loss": 0 * cost}

@@ -6,7 +6,7 @@
 __all__ = ['PLACES', 'PRESETS', 'Settings']
 
 # %% ../../nbs/internals/37_arae_settings.ipynb #70aebe56
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
@@ -19,20 +19,22 @@ PLACES = ("both", "encoder", "critic", "none")
 class Settings:
     """The sizes and training settings of a ContraARAE. The defaults are the `laptop` preset."""
 
-    width: int = 256
+    networks: str = "aligned"  # or "plain", the paper's
+    width: int = 192
     words: int = 10_000
-    shortlist: int = 600  # the commonest words, scored at every step of training; 0 is all
+    shortlist: int = 200  # the commonest words, scored at every step of training; 0 is all
     max_tokens: int = 40  # the longest text, in words and marks
-    steps: int = 4000  # when `fit` is given neither steps nor minutes
-    batch_size: int = 64  # of each domain
-    rate: float = 3e-3
-    critic_rate: float = 1e-3
-    first_stage: float = 0.25  # the share of training that is reconstruction alone
-    noise: float = 0.03  # the standard deviation added to each entry of a code
-    word_dropout: float = 0.0  # the chance that the encoder misses a word
-    critic_turns: int = 5
+    steps: int = 5000  # when `fit` is given neither steps nor minutes
+    batch_size: int = 32  # of each domain
+    rate: float = 4e-3
+    critic_rate: float = 2e-3
+    first_stage: float = 0.8  # the share of training that is reconstruction alone
+    noise: float = 0.015  # the standard deviation added to each entry of a code
+    word_dropout: float = 0.03  # the chance that the encoder misses a word
+    style_left: float = 3.0  # aligned networks hide a source's words until so many nats of its style are left
+    critic_turns: int = 2
     penalty: float = 0.1
-    adversarial_weight: float = 1.0
+    adversarial_weight: float = 10.0
     target_gradient: float = 1.0  # scales the critic's gradient into the codes of the second label
     contrastive: str = "both"  # where each cooperative loss applies: one of PLACES
     classifier: str = "both"
@@ -45,24 +47,28 @@ class Settings:
             check_count(getattr(self, name), name, least=2 if name in ("width", "max_tokens") else 1)
         for name in "shortlist", "critic_turns":
             check_count(getattr(self, name), name, least=0)
-        for name in "rate", "critic_rate", "noise", "penalty", "adversarial_weight", "cooperative_weight":
+        for name in "rate", "critic_rate", "noise", "penalty", "adversarial_weight", "cooperative_weight", "style_left":
             check_number(getattr(self, name), name)
         for name in "first_stage", "word_dropout", "target_gradient":
             check_number(getattr(self, name), name, most=1)
         check_number(self.temperature, "temperature", least=0.001)
+        if self.networks not in ("aligned", "plain"):
+            raise InputError(f"networks must be 'aligned' or 'plain', not {self.networks!r}.")
+        if self.networks == "aligned" and self.width % 2:
+            raise InputError(f"Aligned networks need an even width, not {self.width}.")
         for name in "contrastive", "classifier":
             if getattr(self, name) not in PLACES:
                 raise InputError(f"{name} must be one of {', '.join(PLACES)}, not {getattr(self, name)!r}.")
 
 
+_PLAIN = Settings(networks="plain", shortlist=0, word_dropout=0, critic_turns=5, adversarial_weight=1)
 PRESETS = {
-    "tiny": Settings(
-        width=32, words=2000, shortlist=0, steps=400, batch_size=32, rate=1e-2, critic_rate=3e-3, first_stage=0.1
-    ),
+    "tiny": replace(_PLAIN, width=32, words=2000, steps=400, rate=1e-2, critic_rate=3e-3, first_stage=0.1, noise=0.03),
     "laptop": Settings(),
-    "paper": Settings(
+    "paper": replace(
+        _PLAIN,
         width=300,
-        shortlist=0,
+        batch_size=64,
         steps=49_000,  # 35 epochs of the Yelp text that we have
         rate=1e-3,
         critic_rate=1e-4,
