@@ -24,11 +24,11 @@ class Settings:
     words: int = 10_000
     shortlist: int = 200  # the commonest words, scored at every step of training; 0 is all
     max_tokens: int = 40  # the longest text, in words and marks
-    steps: int = 5000  # when `fit` is given neither steps nor minutes
+    steps: int = 4500  # when `fit` is given neither steps nor minutes
     batch_size: int = 32  # of each domain
     rate: float = 4e-3
     critic_rate: float = 2e-3
-    first_stage: float = 0.8  # the share of training that is reconstruction alone
+    first_stage: float = 8 / 9  # the share of training that is reconstruction alone
     noise: float = 0.015  # the standard deviation added to each entry of a code
     word_dropout: float = 0.03  # the chance that the encoder misses a word
     style_left: float = 3.0  # aligned networks hide a source's words until so many nats of its style are left

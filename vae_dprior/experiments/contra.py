@@ -22,6 +22,7 @@ from ..baselines.plain_arae import PlainARAE
 from ..constraints.bins import SIX, Constraints, Markers
 from ..core.runs import is_finished
 from ..core.runtime import seeded
+from ..core.training import rate_factor
 from ..data import style_corpora
 from ..data.style_corpora import TwoLabelCorpus
 from ..data.toy import toy_reviews
@@ -61,8 +62,8 @@ class Contest:
 
     def __post_init__(self) -> None:
         settings, self.tiny = PRESETS[self.preset], self.preset == "tiny"
-        epochs = math.ceil(35 * len(self.corpus.train) / (2 * settings.batch_size))
-        self.steps = 12 if self.tiny else min(settings.steps, epochs)
+        enough = math.ceil((35 if self.preset == "paper" else 10) * len(self.corpus.train) / (2 * settings.batch_size))
+        self.steps = 12 if self.tiny else min(settings.steps, max(enough, 1200))
         self.home = self.out / "models" / f"{self.corpus.name}-{self.preset}-{self.steps}"
         self.constraints = ("length", "pronoun", "markers") if self.tiny else SIX
         self.sources = getattr(self.corpus, self.split)
@@ -89,9 +90,10 @@ class Contest:
         return type(model).from_pretrained(folder)
 
     def _branch(self, kind: type[ContraARAE], name: str, seed: int, **settings: Any) -> ContraARAE:
-        """The seed's autoencoder, trained on as a model of another kind or with other settings."""
-        first = round(PRESETS[self.preset].first_stage * self.steps)
-        model = kind(self.preset, **{"constraints": self.constraints, "first_stage": 0, **settings})
+        """The seed's autoencoder, trained on as another kind or with other settings, at the rate of an unbroken run."""
+        usual = PRESETS[self.preset]
+        first, rate = round(usual.first_stage * self.steps), usual.rate * rate_factor(self.steps, usual.first_stage)
+        model = kind(self.preset, **{"constraints": self.constraints, "first_stage": 0, "rate": rate, **settings})
         if first:
             stem = ContraARAE(self.preset, constraints=self.constraints, first_stage=1)
             stem = self._fitted(stem, "autoencoder", first, seed)
