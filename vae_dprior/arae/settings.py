@@ -34,7 +34,7 @@ class Settings:
     style_left: float = 3.0  # aligned networks hide a source's words until so many nats of its style are left
     critic_turns: int = 2
     penalty: float = 0.1
-    adversarial_weight: float = 10.0
+    adversarial_weight: float = 1.0
     target_gradient: float = 1.0  # scales the critic's gradient into the codes of the second label
     contrastive: str = "both"  # where each cooperative loss applies: one of PLACES
     classifier: str = "both"
@@ -61,7 +61,7 @@ class Settings:
                 raise InputError(f"{name} must be one of {', '.join(PLACES)}, not {getattr(self, name)!r}.")
 
 
-_PLAIN = Settings(networks="plain", shortlist=0, word_dropout=0, critic_turns=5, adversarial_weight=1)
+_PLAIN = Settings(networks="plain", shortlist=0, word_dropout=0, critic_turns=5)
 PRESETS = {
     "tiny": replace(_PLAIN, width=32, words=2000, steps=400, rate=1e-2, critic_rate=3e-3, first_stage=0.1, noise=0.03),
     "laptop": Settings(),

@@ -118,7 +118,7 @@ class Contest:
             plain = ContraARAE(self.preset, constraints=self.constraints, networks="plain", first_stage=0.5)
             trained = self._fitted(plain, name, self.steps, seed)
         elif name == "ARAE":
-            trained = self._branch(PlainARAE, name, seed, constraints=(), adversarial_weight=1)
+            trained = self._branch(PlainARAE, name, seed, constraints=())
         elif name == STEM:
             trained = self._branch(ContraARAE, name, seed, first_stage=1)
         else:
