@@ -27,6 +27,8 @@ _HOMES = {
     "evaluation.report": ["report"],
     "evaluation.latents": ["interpolate"],
     "dprior.steering": ["Steering"],
+    "dprior.restyling": ["Editing"],
+    "evaluation.reading": ["show_changes", "rating_sheet"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_MODULES)

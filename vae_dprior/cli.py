@@ -37,6 +37,7 @@ EXPERIMENTS = {  # name: (module in vae_dprior.experiments, function)
     "variants": ("variants", "run_variants"),
     "contra": ("contra", "run_contra"),
     "contra-dev": ("contra", "run_dev"),
+    "contra-speed": ("contra_speed", "run_contra_speed"),
     "growth": ("growth", "run_growth"),
     "intents": ("intents", "run_intents"),
 }
@@ -73,19 +74,17 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("--overwrite", action="store_true", help="replace a model that is in --out")
 
     generate.add_argument("--label", action="append", required=True, metavar="NAME", help="a label; may be repeated")
-    generate.add_argument("--model", metavar="DIR", help="a saved model (default: the shipped one)")
-    generate.add_argument("--examples", metavar="FILE", help="example texts, with labels if there are several")
     generate.add_argument("-n", type=int, default=10, help="texts for each label (default: 10)")
 
     transfer.add_argument("--to", required=True, metavar="NAME", help="the label to rewrite the texts with")
-    transfer.add_argument("--model", required=True, metavar="DIR", help="a model from fit --method contra-arae")
-    transfer.add_argument("--keep", default="", metavar="A,B", help="constraints to check, such as length,pronoun")
+    transfer.add_argument("--keep", default="", metavar="A,B", help="constraints to keep, such as length,pronoun")
 
     for command in generate, transfer:
+        command.add_argument("--model", metavar="DIR", help="a saved model (default: the shipped one)")
+        command.add_argument("--examples", metavar="FILE", help="example texts, with labels if there are several")
         command.add_argument("--out", metavar="FILE", help="a .csv or .jsonl file (default: standard output)")
     for command in fit, generate, transfer:
         command.add_argument("--seed", type=int, default=0 if command is fit else None, metavar="S", help="random seed")
-    for command in fit, generate:
         command.add_argument(
             "--label-name", action="append", default=[], metavar="LABEL=WORDS", help="words for a code; may be repeated"
         )
@@ -115,6 +114,10 @@ def _label_names(args: argparse.Namespace) -> dict[str, str]:
     if odd := [pair for pair in args.label_name if "=" not in pair]:
         raise InputError(f"--label-name takes LABEL=WORDS, not {odd[0]!r}.")
     return dict(pair.split("=", 1) for pair in args.label_name)
+
+
+def _with_saved(names: dict[str, str], model: Any) -> dict[str, str]:
+    return {str(label): name for label, name in model.label_names.items()} | names  # here every label is a string
 
 
 def _listed(names: str) -> list[str]:
@@ -170,26 +173,38 @@ def _fit(args: argparse.Namespace) -> None:
         print(f"Trained for {len(model.history):,} steps on {len(rows):,} texts, and saved in {args.out}")
 
 
-def _generate(args: argparse.Namespace) -> None:
-    labels, names, writing = _library("data.inputs").as_labels(args.label), _label_names(args), _library("data.writing")
-    if args.out is not None:
-        writing.check_output_path(args.out)
+def _examples(args: argparse.Namespace, labels: Sequence[str]) -> "pd.DataFrame | None":
     examples = None if args.examples is None else _read(args, args.examples)
     if examples is not None and "label" not in examples:
         if len(set(labels)) > 1:
             raise InputError(f"{args.examples} has no column of labels, so it can serve only one --label.")
         examples["label"] = labels[0]
-    model = vae_dprior.DPrior.from_pretrained(args.model)
-    names = {str(label): name for label, name in model.label_names.items()} | names  # here every label is a string
-    options = {"examples": examples, "label_names": names, "seed": args.seed}
+    return examples
+
+
+def _generate(args: argparse.Namespace) -> None:
+    labels, names = _library("data.inputs").as_labels(args.label), _label_names(args)
+    if args.out is not None:
+        _library("data.writing").check_output_path(args.out)
+    examples, model = _examples(args, labels), vae_dprior.DPrior.from_pretrained(args.model)
+    options = {"examples": examples, "label_names": _with_saved(names, model), "seed": args.seed}
     _deliver(model.generate(labels, args.n, share_out=_library("core.processes").place()[1] > 1, **options), args.out)
 
 
 def _transfer(args: argparse.Namespace) -> None:
+    names, to = _label_names(args), _library("data.inputs").as_labels([args.to])[0]
     if args.out is not None:
         _library("data.writing").check_output_path(args.out)
-    rows, model = _read(args, args.file), vae_dprior.ContraARAE.from_pretrained(args.model)
-    _deliver(model.transfer(rows.text, _as_known(args.to, model), keep=_listed(args.keep), seed=args.seed), args.out)
+    rows = _read(args, args.file)
+    options = {"examples": _examples(args, [to]), "keep": _listed(args.keep), "seed": args.seed}
+    config = {} if args.model is None else _library("core.checkpoints").load_checkpoint(args.model, None)[0]
+    if config.get("model") == "ContraARAE":
+        model = vae_dprior.ContraARAE.from_pretrained(args.model)
+        to = _as_known(to, model)
+    else:
+        model = vae_dprior.DPrior.from_pretrained(args.model)
+        options["label_names"] = _with_saved(names, model)
+    _deliver(model.transfer(rows.text, to, **options), args.out)
 
 
 def _reproduce(args: argparse.Namespace) -> None:

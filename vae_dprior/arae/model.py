@@ -31,6 +31,7 @@ from ..core.runs import Model, Run
 from ..core.runtime import choose_device, seeded
 from ..core.training import Progress
 from ..data.inputs import as_labels, as_rows, as_texts, check_count, table_rows
+from ..data.rewrites import Request
 from ..errors import InputError
 
 # %% ../../nbs/internals/39_contra_arae.ipynb #70e6ca70
@@ -191,13 +192,13 @@ class ContraARAE(Model):
         breaks, more rewrites are sampled, and `constraints_held` is false if none of those kept them all.
         `decoding` is "greedy", "nucleus", "beam" or a `Decoding`. Bad arguments raise `InputError`.
         """
-        index, sources, labels = texts.index if isinstance(texts, pd.Series) else None, as_texts(texts), as_labels(to)
+        request = Request.of(texts, to)
+        sources = request.sources
         self._numbers(sources)
-        if len(labels) not in (1, len(sources)):
-            raise InputError(f"to must be one label, or one for each of the {len(sources)} texts, not {len(labels)}.")
         if examples is not None:
             warnings.warn("ContraARAE makes no use of examples: it knows only the labels it trained on.", stacklevel=2)
-        domains = self._domains(labels, self.labels) * (len(sources) if len(labels) == 1 else 1)
+        self._domains(as_labels(to), self.labels)  # even if there are no texts
+        domains = self._domains(request.labels, self.labels)
         rules = Constraints(() if keep is None else keep, {"markers": self.markers, **self.constraints.functions})
         if isinstance(decoding, str):
             decoding = Decoding(decoding, temperature=1.0, top_p=0.6)
@@ -211,10 +212,7 @@ class ContraARAE(Model):
                 for i, one, holds in zip(rows, tries, rules.held(again, [text for text, _ in tries]), strict=True):
                     if holds and (not held[i] or one[1] > best[i][1]):
                         best[i], held[i] = one, True
-        table = pd.DataFrame(best, index, ["text", "score"]).astype({"text": str, "score": float})
-        table.insert(0, "source", sources)
-        table.insert(2, "label", pd.Series(self.labels).to_numpy()[domains])
-        return table.assign(constraints_held=pd.array(held, bool))
+        return request.answer(best, held)
 
     @torch.no_grad()
     def encode(self, texts: Any) -> Tensor:

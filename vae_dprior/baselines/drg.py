@@ -23,7 +23,8 @@ from ..core.decoding import Decoding
 from ..core.presets import from_preset
 from ..core.runtime import choose_device, seeded
 from ..core.training import Progress, Trainer
-from ..data.inputs import as_labels, as_rows, as_texts
+from ..data.inputs import as_rows
+from ..data.rewrites import Request
 from ..data.vectors import tokens
 from ..errors import InputError
 
@@ -87,10 +88,10 @@ class DRG:
 
     def transfer(self, texts: Any, to: Any) -> pd.DataFrame:
         """A table of source, text and label. `to` is one label, or one for each text."""
-        sources, labels = as_texts(texts), as_labels(to)
-        if odd := [label for label in labels if label not in self.labels]:
+        request = Request.of(texts, to)
+        if odd := [label for label in request.labels if label not in self.labels]:
             raise InputError(f"This model was trained on the labels {self.labels}, and not on {odd[0]!r}.")
-        table = pd.DataFrame({"source": sources, "text": "", "label": labels if len(labels) != 1 else labels[0]})
+        table = pd.DataFrame({"source": request.sources, "text": "", "label": request.labels})
         for label, own in table.groupby("label"):
             rests, domain = [self.split(text)[0] for text in own.source], self.labels.index(label)
             read = [self._read(*parts) for parts in zip(rests, self.retrieve(rests, domain), strict=True)]

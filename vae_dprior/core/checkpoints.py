@@ -95,8 +95,8 @@ def find_checkpoint(source: str | os.PathLike[str]) -> Path:
         raise FileNotFoundError(f"{missing}, and the Hub gave no model of that name.") from error
 
 
-def load_checkpoint(source: str | os.PathLike[str], model: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The config and weights of a checkpoint of the class named `model`."""
+def load_checkpoint(source: str | os.PathLike[str], model: str | None) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The config and weights of a checkpoint of the class named `model`, or with `None` of any class."""
     folder = find_checkpoint(source)
     for name in CONFIG, WEIGHTS:
         if not (folder / name).is_file():
@@ -114,7 +114,7 @@ def load_checkpoint(source: str | os.PathLike[str], model: str) -> tuple[dict[st
         raise InputError(f"{source} does not hold a model of vae_dprior.")
     if config["format"] > FORMAT:
         raise InputError(f"The model in {source} has format {config['format']}: upgrade vae_dprior to open it.")
-    if config.get("model") != model:
+    if model not in (None, config.get("model")):
         raise InputError(f"{source} holds a {config.get('model')} model, not a {model}.")
     if isinstance(copy, dict) and _checksum(copy, weights) != copy.get("checksum"):
         raise InputError(f"The model in {source} is damaged: its weights do not match their checksum.")

@@ -20,7 +20,7 @@ import pandas as pd
 from .words import as_words
 from ..errors import InputError
 
-# %% ../../nbs/internals/07_inputs.ipynb #985ce10f
+# %% ../../nbs/internals/07_inputs.ipynb #6050bdcf
 def as_list(values: Any, what: str) -> list[Any]:
     """The entries of a sequence as plain Python values. A lone value becomes a list of one."""
     if isinstance(values, pd.DataFrame | Mapping):
@@ -93,6 +93,8 @@ def table_rows(table: Any, what: str) -> tuple[Any, Any]:
 def group_examples(examples: Any, labels: list[Hashable]) -> dict[Hashable, list[str]]:
     """Each label's example texts. Examples of other labels get one warning."""
     grouped: dict[Hashable, list[str]] = {label: [] for label in labels}
+    if len(labels) == 1 and isinstance(examples, str | list | pd.Series | np.ndarray):
+        examples = {labels[0]: examples}
     if examples is not None:
         texts, owners = table_rows(examples, "examples")
         for text, owner in zip(as_texts(texts, "examples"), as_labels(owners), strict=True):

@@ -68,7 +68,7 @@ def as_cache(past: Iterable[Tensor]) -> DynamicCache:
         cache.update(keys, values, layer)
     return cache
 
-# %% ../../nbs/lessons/06_generator.ipynb #a37910be
+# %% ../../nbs/lessons/06_generator.ipynb #781d5da3
 def _unfreeze(lm: nn.Module, layers: int) -> None:
     """Let the top `layers` blocks train, or the whole model if `layers` is -1."""
     if layers == -1:
@@ -91,10 +91,10 @@ class Generator(nn.Module):
         super().__init__()
         self.lm, self.tokenizer = load_backbone(name, "decoder")
         self.prompt = prompt
-        self.end = self._ids("\n")[-1]  # a text is one line
+        self.end = self.ids("\n")[-1]  # a text is one line
         _unfreeze(self.lm, tune_layers)
         pack_linears(self.lm)
-        primer = self._ids("Here is one short thing that somebody wrote, in plain everyday words." * length)
+        primer = self.ids("Here is one short thing that somebody wrote, in plain everyday words." * length)
         try:
             with torch.no_grad():  # the first token draws outsized attention, so it is left out
                 start = self._read(torch.tensor([primer[: length + 1]]))[:, :, 0, :, 1:]
@@ -102,7 +102,8 @@ class Generator(nn.Module):
             raise InputError(f"The decoder {name!r} does not keep keys and values of one shape a layer.") from error
         self.prefix = PrefixNetwork(dim, start, rank)
 
-    def _ids(self, text: str) -> list[int]:
+    def ids(self, text: str) -> list[int]:
+        """The tokens of a text, just as it is."""
         return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
 
     def _read(self, ids: Tensor) -> Tensor:
@@ -112,12 +113,12 @@ class Generator(nn.Module):
 
     def tokenize(self, text: str) -> list[int]:
         """The tokens that the decoder should write for `text`, with the end token."""
-        return [*self._ids(" " + " ".join(text.split())), self.end]
+        return [*self.ids(" " + " ".join(text.split())), self.end]
 
     def prompt_ids(self, name: str) -> list[int]:
         """The tokens of the prompt for a label's name. A name is read up to its 200th character."""
         opening = self.tokenizer("").input_ids[:1]  # a start token, for the decoders that expect one
-        return opening + self._ids(self.prompt.replace("{}", name[:200]))
+        return opening + self.ids(self.prompt.replace("{}", name[:200]))
 
     def context(self, content: Tensor, label: Tensor, names: Sequence[str]) -> Context:
         """A row of context for each name. With twice as many names as latents, each latent serves two in turn."""
@@ -132,14 +133,19 @@ class Generator(nn.Module):
         padded = nn.functional.pad(mask, (prefix.shape[4], 0), value=True)
         return Context(prefix, self._read(ids), pairs, padded[rows], mask.sum(dim=1)[rows], start[rows])
 
-    def hidden(self, context: Context, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
-        """Teacher forcing. For all real tokens: the state that predicts each, its id, and the row that it is in."""
+    def hidden(
+        self, context: Context, texts: Sequence[Sequence[int]], cache: DynamicCache | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Teacher forcing. For all real tokens: the state that predicts each, its id, and the row that it is in.
+
+        To keep the keys and values, pass the context's own as `cache`.
+        """
         ids, mask = _pad(texts, context.start.device)
         states = self.lm.base_model(
             input_ids=torch.cat([context.start[:, None], ids[:, :-1]], dim=1),
             attention_mask=torch.cat([context.mask, mask], dim=1),
             position_ids=context.position[:, None] + torch.arange(ids.shape[1], device=ids.device),
-            cache=as_cache(context.past()),
+            cache=as_cache(context.past()) if cache is None else cache,
             use_cache=True,
         ).last_hidden_state
         return states[mask], ids[mask], mask.nonzero()[:, 0]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHIPPED', 'Encoding', 'DPrior']
 
-# %% ../../nbs/internals/16_dprior.ipynb #d273ced1
+# %% ../../nbs/internals/16_dprior.ipynb #bd65febf
 import os
 import secrets
 import time
@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 import torch
 
+from ..constraints.bins import Constraints
 from ..core.checkpoints import load_checkpoint, load_weights, reading_config
 from ..core.decoding import Decoding
 from ..core.processes import agreed
@@ -38,11 +39,14 @@ from vae_dprior.data.inputs import (
     names_of,
     table_rows,
 )
+from ..data.rewrites import Request
 from ..data.words import as_words, holds_name
 from .fitting import backbone_marks, make_trainer, own_weights, train_in_stages
 from .objective import Network
 from .parts import describe_parts, restore_parts, with_defaults
 from .quality import QualityControl
+from .restyler import Restyler
+from .restyling import Editing
 from .sampling import Target, Vocabulary
 from .settings import resolve
 from .steering import Steering
@@ -63,7 +67,7 @@ class Encoding(NamedTuple):
     content: Posterior
     label: Posterior
 
-# %% ../../nbs/internals/16_dprior.ipynb #0f86abc7
+# %% ../../nbs/internals/16_dprior.ipynb #3c148b02
 class DPrior(Model):
     """VAE-DPrior: writes texts for a label from its name, and from examples if there are any.
 
@@ -183,6 +187,15 @@ class DPrior(Model):
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.network.generator)
 
+    def _prototypes(self, but: Iterable[Hashable] = ()) -> dict[str, torch.Tensor]:
+        asked, known = set(but), zip(self.labels, self.network.prototypes, strict=True)
+        return {as_words(self.label_names.get(label, str(label))): p for label, p in known if label not in asked}
+
+    def _check_ready(self, support: Mapping[Hashable, list[str]]) -> None:
+        if not self.steps:
+            warnings.warn("This model is untrained: call fit, or use DPrior.from_pretrained().", stacklevel=4)
+        self.network.reader.warn_of_long([text for own in support.values() for text in own], "examples")
+
     @torch.no_grad()
     def generate(
         self,
@@ -218,9 +231,7 @@ class DPrior(Model):
         if source == "posterior" and (bare := [label for label in labels if not support[label]]):
             raise InputError(f"source='posterior' needs examples of every label, and {bare[0]!r} has none.")
         writer = self.writer(guidance, decoding, source, labels)
-        if not self.steps:
-            warnings.warn("This model is untrained: call fit, or use DPrior.from_pretrained().", stacklevel=3)
-        self.network.reader.warn_of_long([text for own in support.values() for text in own], "examples")
+        self._check_ready(support)
         if share_out:
             writer.share_out, seed = True, agreed(secrets.randbits(63) if seed is None else seed)
         with seeded(seed):
@@ -243,9 +254,41 @@ class DPrior(Model):
         """The machinery behind `generate`, for looking at candidates before quality control."""
         guidance = self.network.steering.guidance if guidance is None else check_number(guidance, "guidance")
         how = decoding if isinstance(decoding, Decoding) else Decoding(decoding)
-        asked, known = set(labels), zip(self.labels, self.network.prototypes, strict=True)
-        rivals = {as_words(self.label_names.get(label, str(label))): p for label, p in known if label not in asked}
+        rivals = self._prototypes(but=labels)
         return Writer(self.network, self._vocabulary, guidance, how, source, self.settings.max_tokens, rivals)
+
+    @torch.no_grad()
+    def transfer(
+        self,
+        texts: Any,
+        to: Any,
+        *,
+        examples: Any = None,
+        keep: Any = (),
+        label_names: Mapping[Any, str] | None = None,
+        method: str | Editing = "edits",
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Rewrite each text in the style `to`: a table of source, text, label, score and constraints_held.
+
+        `to` is any label, or one for each text. A Series keeps its index. `examples` are as in `generate`, or a list
+        if there is one label. `keep` lists constraints, by name or as functions from a text to a bin;
+        `constraints_held` is false where no rewrite that kept them all was found. `method` is "edits", which changes
+        a few words, an `Editing`, or "latents", the paper's way, which writes each text anew.
+        Bad arguments raise `InputError`.
+        """
+        request, rules = Request.of(texts, to), Constraints(() if keep is None else keep)
+        labels = list(dict.fromkeys(as_labels(to)))
+        names, support = self._names(labels, label_names), group_examples(examples, labels)
+        if not isinstance(method, Editing) and method not in ("edits", "latents"):
+            raise InputError(f"method must be 'edits', 'latents' or an Editing, not {method!r}.")
+        how = method if isinstance(method, Editing) else Editing() if method == "edits" else None
+        self._check_ready(support)
+        restyler = Restyler(self.network, self._vocabulary, rules, self.settings.max_tokens, self._prototypes())
+        with seeded(seed):
+            targets = {label: Target.of(self.network, names[label], support[label]) for label in labels}
+            best = restyler.best(request.sources, [targets[label] for label in request.labels], how)
+        return request.answer([(one.text, one.score) for one in best], [one.held for one in best])
 
     @torch.no_grad()
     def encode(self, texts: Any, labels: Any = None) -> Encoding:

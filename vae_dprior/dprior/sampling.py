@@ -59,7 +59,7 @@ def from_posteriors(network: Network, target: Target, n: int) -> tuple[Tensor, T
     label = network.label_encoder(states, target.mean.repeat(len(states.mask), 1))
     return network.content_prior.latent(network.content_encoder(states)[rows]), network.label_prior.latent(label[rows])
 
-# %% ../../nbs/internals/15_sampling.ipynb #802c6a66
+# %% ../../nbs/internals/15_sampling.ipynb #249e15df
 class Vocabulary:
     """Which of a decoder's tokens may not be written, and which are words that should not be written twice."""
 
@@ -73,6 +73,8 @@ class Vocabulary:
         self.end, self.telling = generator.end, torch.zeros(size)
         whole = {i: piece[1:].lower() for i, piece in enumerate(pieces) if re.fullmatch(r" [^\W\d_]{3,}", piece)}
         self.telling[[i for i, word in whole.items() if word not in ENGLISH_STOP_WORDS]] = 1
+        self.opens = torch.zeros(size, dtype=torch.bool)  # a token that cannot be the rest of a word
+        self.opens[[i for i, piece in enumerate(pieces) if re.match(r" \S|[.,!?;:]", piece)]] = True
         self.by_initial: dict[str, list[tuple[int, str]]] = defaultdict(list)
         for i, piece in enumerate(pieces):
             if piece.strip().isalpha():
