@@ -34,7 +34,9 @@ def test_each_row_says_truly_whether_its_constraints_held(trained, method):
 def test_labels_keep_their_type_and_examples_may_be_a_list(trained):
     out = trained.transfer(SOURCES[:2], [7, "calm"], label_names={7: "shy"}, method=QUICK, seed=0)
     assert out.label.tolist() == [7, "calm"]
-    shown, bare = (trained.transfer(SOURCES, "calm", examples=few, method=QUICK, seed=0) for few in (["So still."], None))
+    shown, bare = (
+        trained.transfer(SOURCES, "calm", examples=few, method=QUICK, seed=0) for few in (["So still."], None)
+    )
     assert not shown.score.equals(bare.score)
 
 
@@ -42,7 +44,9 @@ def test_odd_texts_come_back_and_the_far_end_of_a_long_one_is_kept(trained):
     odd = ["😀", "...", "x" * 3000, "so " * 200 + "Zoë’s café"]
     with pytest.warns(UserWarning, match="2 of 4 texts run past") as caught:
         out = trained.transfer(odd, "calm", method=QUICK, seed=0)
-    assert len(caught) == 1 and out.text.str.len().all() and out.text[2] == odd[2] and out.text[3].endswith("Zoë’s café")
+    assert (
+        len(caught) == 1 and out.text.str.len().all() and out.text[2] == odd[2] and out.text[3].endswith("Zoë’s café")
+    )
 
 
 def test_a_model_that_knows_only_the_target_still_rewrites(rows):

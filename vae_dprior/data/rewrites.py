@@ -61,7 +61,7 @@ def changes(source: str, rewrite: str) -> list[tuple[str, str]]:
     return [("".join(old[a:b]), "".join(new[c:d])) for _, a, b, c, d in matcher.get_opcodes()]
 
 
-def added_phrases(source: str, rewrite: str) -> set[tuple[str, ...]]:
+def added_phrases(source: str, rewrite: str) -> set[tuple[str, str, str]]:
     """The runs of three words that are in `rewrite` and not in `source`, ignoring case and marks."""
     old, new = (re.findall(r"\w+(?:['’]\w+)?", text.lower()) for text in (source, rewrite))
     return set(zip(new, new[1:], new[2:], strict=False)) - set(zip(old, old[1:], old[2:], strict=False))

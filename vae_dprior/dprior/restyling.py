@@ -166,7 +166,7 @@ def without_stock_phrases(
     used: Counter[tuple[str, ...]] = Counter()
     chosen, most = [], max(2, math.floor(share * len(sources)))
     for source, own in zip(sources, found, strict=True):
-        fresh = {one.text: all(used[phrase] < most for phrase in added_phrases(source, one.text)) for one in own}
-        chosen.append(max(own, key=lambda one, fresh=fresh: (one.held, fresh[one.text], one.score)))
+        fresh = [all(used[phrase] < most for phrase in added_phrases(source, one.text)) for one in own]
+        chosen.append(max(zip(fresh, own, strict=True), key=lambda pair: (pair[1].held, pair[0], pair[1].score))[1])
         used.update(added_phrases(source, chosen[-1].text))
     return chosen

@@ -31,7 +31,7 @@ from ..evaluation.judges import JUDGE_ENCODER, SentenceEmbedder
 from ..evaluation.style_judge import FLUENCY_ENCODER, StyleJudge
 from .results import Ledger
 
-# %% ../../nbs/experiments/10_contra.ipynb #2e8fc65a
+# %% ../../nbs/experiments/10_contra.ipynb #531781bd
 OURS, PLAIN, STEM, UNALIGNED = "ContraARAE", "ARAE-seq2seq", "first stage alone", "ContraARAE, plain networks"
 LOSSES = {  # where the contrastive and the classifier loss apply
     OURS: ("both", "both"),
@@ -50,7 +50,7 @@ PHRASES = {
     "republican": "Secure our borders!",
 }
 
-
+# %% ../../nbs/experiments/10_contra.ipynb #2e8fc65a
 @dataclass
 class Contest:
     """One corpus, its judge, and where to keep the models that train on it."""
