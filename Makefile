@@ -9,10 +9,14 @@ QUARTO_ENV := .quarto-env/bin/quarto
 WITH_QUARTO := micromamba run -p $(CURDIR)/.quarto-env
 endif
 
-.PHONY: demo test lint bench vectors export docs
+.PHONY: demo lab test lint bench vectors export docs
 
 demo: $(STAMP)  ## write texts for new labels with the shipped model
 	.venv/bin/vae-dprior demo
+
+lab: .venv/.en_core_web_sm  ## open the course in JupyterLab
+	.venv/bin/pip install -q jupyterlab ipywidgets
+	.venv/bin/jupyter lab --notebook-dir=nbs nbs/lessons/00_start.ipynb
 
 test: .venv/.en_core_web_sm  ## run the tests and every notebook
 	.venv/bin/pytest -n 2 -q

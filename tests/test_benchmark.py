@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from vae_dprior import DPrior, InputError
@@ -10,6 +11,7 @@ from vae_dprior.cli import main
 from vae_dprior.experiments.benchmark import Bench, toy_corpus
 from vae_dprior.experiments.results import load_result
 from vae_dprior.experiments.table1 import MAIN, plan
+from vae_dprior.metrics.diversity import diversity
 
 
 @pytest.fixture
@@ -69,3 +71,8 @@ def test_a_methods_settings_may_change_only_until_it_has_a_record(bench):
     second["template"].score(bench.ledger("trial", second), 1, 0, ["tfidf"])
     with pytest.raises(InputError, match=r"other settings \(template\)"):
         bench.ledger("trial", first)
+
+
+def test_a_method_that_writes_nothing_has_no_diversity_and_no_error():
+    nothing = pd.DataFrame([], columns=["text", "label"])
+    assert pd.Series(diversity(nothing, {}, ["A source."])).isna().tolist() == [True] * 5

@@ -24,12 +24,14 @@ def name_share(texts: Sequence[str], names: Sequence[str]) -> float:
 
 
 def repeat_share(texts: Sequence[str]) -> float:
-    """The share of texts that are the same as an earlier one."""
-    return 1 - len(set(map(text_key, texts))) / len(texts)
+    """The share of texts that are the same as an earlier one. NaN if there are none."""
+    return 1 - len(set(map(text_key, texts))) / len(texts) if len(texts) else np.nan
 
 # %% ../../nbs/internals/17_measures.ipynb #7486fde7
 def near_copy_share(texts: Sequence[str], sources: Sequence[str], threshold: float = 0.8) -> float:
-    """The share of texts that nearly copy one of `sources`."""
+    """The share of texts that nearly copy one of `sources`. NaN if there are none."""
+    if not len(texts):
+        return np.nan
     counter = CountVectorizer(analyzer=words, binary=True).fit([*sources, *texts])
     theirs, ours = counter.transform(sources), counter.transform(texts)
     sizes, copies = theirs.getnnz(axis=1), 0
