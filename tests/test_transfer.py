@@ -85,3 +85,11 @@ def test_the_command_restyles_with_a_dprior(saved, tmp_path, capsys):
     assert main(["transfer", str(few), "--to", "7", "--label-name", "7=calm", *options]) == 0
     printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(row["source"], row["label"]) for row in printed] == [("The bus was late.", "7"), ("I lost my keys.", "7")]
+
+
+def test_labels_may_come_from_an_iterator_and_a_warning_points_at_the_caller(trained):
+    with pytest.warns(UserWarning, match="examples were cut") as caught:
+        out = trained.transfer(
+            SOURCES[:2], iter(["calm", "shy"]), examples={"shy": ["so " * 500]}, method=QUICK, seed=0
+        )
+    assert out.label.tolist() == ["calm", "shy"] and caught[0].filename == __file__

@@ -30,7 +30,7 @@ from ..core.presets import from_preset
 from ..core.runs import Model, Run
 from ..core.runtime import choose_device, seeded
 from ..core.training import Progress
-from ..data.inputs import as_labels, as_rows, as_texts, check_count, table_rows
+from ..data.inputs import as_rows, as_texts, check_count, table_rows
 from ..data.rewrites import Request
 from ..errors import InputError
 
@@ -197,7 +197,7 @@ class ContraARAE(Model):
         self._numbers(sources)
         if examples is not None:
             warnings.warn("ContraARAE makes no use of examples: it knows only the labels it trained on.", stacklevel=2)
-        self._domains(as_labels(to), self.labels)  # even if there are no texts
+        self._domains(request.asked, self.labels)  # even if there are no texts
         domains = self._domains(request.labels, self.labels)
         rules = Constraints(() if keep is None else keep, {"markers": self.markers, **self.constraints.functions})
         if isinstance(decoding, str):

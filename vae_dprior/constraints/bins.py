@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..data.rewrites import is_word
 from ..data.vectors import tokens
 from ..data.words import words
 from ..errors import InputError
@@ -22,7 +23,7 @@ from ..errors import InputError
 # %% ../../nbs/lessons/21_constraints.ipynb #4a7fb1a7
 def length(text: str) -> int:
     """0 for under ten words, and 1 for more."""
-    return int(sum(any(map(str.isalnum, word)) for word in text.split()) >= 10)
+    return int(sum(map(is_word, text.split())) >= 10)
 
 
 def pronoun(text: str) -> int:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_CHARACTERS', 'MOST_NAME', 'MOST_TEXTS', 'as_list', 'as_texts', 'as_labels', 'as_rows', 'table_rows',
-           'group_examples', 'name_of', 'names_of', 'check_count', 'counts_for', 'check_number']
+           'label_column', 'group_examples', 'name_of', 'names_of', 'check_count', 'counts_for', 'check_number']
 
 # %% ../../nbs/internals/07_inputs.ipynb #051d2bba
 import math
@@ -88,6 +88,11 @@ def table_rows(table: Any, what: str) -> tuple[Any, Any]:
     if isinstance(table, tuple) and len(table) == 2 and not isinstance(table[0], str):
         return table
     raise InputError(f"{what} must be a DataFrame or {{label: texts}}, not a {type(table).__name__}.")
+
+
+def label_column(labels: list[Hashable]) -> pd.Series:
+    """Labels as a column in which each keeps its type."""
+    return pd.Series(labels, dtype=object if len(set(map(type, labels))) > 1 else None)
 
 
 def group_examples(examples: Any, labels: list[Hashable]) -> dict[Hashable, list[str]]:

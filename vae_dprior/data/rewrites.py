@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from .inputs import as_labels, as_texts
+from .inputs import as_labels, as_texts, label_column
 from ..errors import InputError
 
 # %% ../../nbs/internals/07a_rewrites.ipynb #d9f358f6
@@ -25,6 +25,7 @@ class Request:
     sources: list[str]
     labels: list[Hashable]
     index: pd.Index | None
+    asked: list[Hashable]  # the distinct labels, even if there are no sources
 
     @classmethod
     def of(cls, texts: Any, to: Any) -> "Request":
@@ -32,14 +33,14 @@ class Request:
         sources, labels = as_texts(texts), as_labels(to)
         if len(labels) not in (1, len(sources)):
             raise InputError(f"to must be one label, or one for each of the {len(sources)} texts, not {len(labels)}.")
-        labels = labels * len(sources) if len(labels) == 1 else labels
-        return cls(sources, labels, texts.index if isinstance(texts, pd.Series) else None)
+        each = labels * len(sources) if len(labels) == 1 else labels
+        return cls(sources, each, texts.index if isinstance(texts, pd.Series) else None, list(dict.fromkeys(labels)))
 
     def answer(self, rewrites: Sequence[tuple[str, float]], held: Sequence[bool]) -> pd.DataFrame:
         """The table of each source's rewrite and its score."""
         table = pd.DataFrame(rewrites, columns=["text", "score"]).astype({"text": str, "score": float})
         table.insert(0, "source", pd.Series(self.sources, dtype=str))
-        table.insert(2, "label", pd.Series(self.labels, dtype=object if len(set(map(type, self.labels))) > 1 else None))
+        table.insert(2, "label", label_column(self.labels))
         table["constraints_held"] = pd.Series(held, dtype=bool)
         return table if self.index is None else table.set_axis(self.index)
 

@@ -54,12 +54,12 @@ class Reader(nn.Module):
             read.update({i: row[: len(ids[i])].half() for i, row in zip(rows, vectors, strict=True)})
         return [read[i] for i in range(len(ids))]
 
-    def warn_of_long(self, texts: Sequence[str], what: str) -> None:
+    def warn_of_long(self, texts: Sequence[str], what: str, stacklevel: int = 4) -> None:
         """One warning, if `read` would cut some of the texts."""
         long = [" " + text for text in texts if len(text.encode()) > self.max_tokens - 4]  # a token has a byte or more
         ids = self.tokenizer(long, truncation=True, max_length=self.max_tokens + 1).input_ids if long else []
         if cut := sum(len(row) > self.max_tokens for row in ids):
-            warnings.warn(f"{cut} of {len(texts)} {what} were cut to {self.max_tokens} tokens.", stacklevel=4)
+            warnings.warn(f"{cut} of {len(texts)} {what} were cut to {self.max_tokens} tokens.", stacklevel=stacklevel)
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """The mean of each text's token vectors, at length 1 and on the CPU. Shape: (n, d)."""

@@ -127,7 +127,7 @@ class Filler(GuidedStepper):
         if self.step:
             self.room[self.kinds] -= self.opens[tokens].long()
             closes |= (self.room[self.kinds, None] <= 0) & self.opens[ids]
-        if not self.step:  # a fill does not go on with the word before it, and an insertion is not empty
+        else:  # a fill does not go on with the word before it, and an insertion is not empty
             scores = scores - _SURE * torch.where(closes, self.empty[:, None], ~self.opens[ids])
         self.step += 1
         return scores, ids.masked_fill(closes, self.end)

@@ -36,6 +36,7 @@ from vae_dprior.data.inputs import (
     check_number,
     counts_for,
     group_examples,
+    label_column,
     names_of,
     table_rows,
 )
@@ -194,7 +195,7 @@ class DPrior(Model):
     def _check_ready(self, support: Mapping[Hashable, list[str]]) -> None:
         if not self.steps:
             warnings.warn("This model is untrained: call fit, or use DPrior.from_pretrained().", stacklevel=4)
-        self.network.reader.warn_of_long([text for own in support.values() for text in own], "examples")
+        self.network.reader.warn_of_long([text for own in support.values() for text in own], "examples", stacklevel=5)
 
     @torch.no_grad()
     def generate(
@@ -241,8 +242,7 @@ class DPrior(Model):
         if short := {label: len(c) for label, c, count in zip(labels, chosen, counts, strict=True) if len(c) < count}:
             warnings.warn(f"Found fewer distinct texts than were asked for, only {short}.", stacklevel=3)
         frame = pd.DataFrame(rows, columns=["text", "label", "score"]).astype({"text": str, "score": float})
-        mixed = len(set(map(type, labels))) > 1
-        return frame.assign(label=pd.Series([labels[i] for _, i, _ in rows], dtype=object if mixed else None))
+        return frame.assign(label=pd.Series([labels[i] for _, i, _ in rows], dtype=label_column(labels).dtype))
 
     def writer(
         self,
@@ -278,15 +278,14 @@ class DPrior(Model):
         Bad arguments raise `InputError`.
         """
         request, rules = Request.of(texts, to), Constraints(() if keep is None else keep)
-        labels = list(dict.fromkeys(as_labels(to)))
-        names, support = self._names(labels, label_names), group_examples(examples, labels)
+        names, support = self._names(request.asked, label_names), group_examples(examples, request.asked)
         if not isinstance(method, Editing) and method not in ("edits", "latents"):
             raise InputError(f"method must be 'edits', 'latents' or an Editing, not {method!r}.")
         how = method if isinstance(method, Editing) else Editing() if method == "edits" else None
         self._check_ready(support)
         restyler = Restyler(self.network, self._vocabulary, rules, self.settings.max_tokens, self._prototypes())
         with seeded(seed):
-            targets = {label: Target.of(self.network, names[label], support[label]) for label in labels}
+            targets = {label: Target.of(self.network, names[label], support[label]) for label in request.asked}
             best = restyler.best(request.sources, [targets[label] for label in request.labels], how)
         return request.answer([(one.text, one.score) for one in best], [one.held for one in best])
 

@@ -106,7 +106,15 @@ class Search:
         self.drafts, self.sources = [job.parts for job in jobs], [job.text(job.parts) for job in jobs]
         self.points = network.embed(self.sources)
         self.found: list[dict[str, Rewrite]] = [{} for _ in jobs]
-        self.lost = [0.0 for _ in jobs]  # each draft's ease
+
+    def best(self, row: int) -> Rewrite | None:
+        """A source's best rewrite so far, which is its draft."""
+        return max(self.found[row].values(), default=None)
+
+    def lost(self, row: int) -> float:
+        """The ease of a source's draft."""
+        best = self.best(row)
+        return best.facts.ease if best and best.facts else 0.0
 
     def read(self, rows: Sequence[int]) -> Reading:
         """The present drafts of some sources, under their two labels and without a content latent."""
@@ -119,7 +127,7 @@ class Search:
         """Try some edits of the drafts of `rows`, and make each one's best rewrite its draft."""
         how, reading = self.how, self.read(rows)
         pairs = zip(rows, reading.logs, strict=True)
-        before = {i: (self.lost[i], _ease(logs.sum(dim=1), logs.shape[1])) for i, logs in pairs}
+        before = {i: (self.lost(i), _ease(logs.sum(dim=1), logs.shape[1])) for i, logs in pairs}
         drafts = enumerate(reading.texts)
         gaps = [gap for i, own in drafts for gap in draw_gaps(i, own, reading.evidence(i), how.gaps, how.ending)]
         new = {}
@@ -139,12 +147,12 @@ class Search:
             changed = count_changed(self.sources[i], text)
             facts = Facts(float(own[0] - own[1]), float(to_target - to_origin), ease, float(to_source), changed)
             self.found[i][text] = rewrite = Rewrite(holds, how.merit(facts), text, facts)
-            if rewrite is max(self.found[i].values()):
-                self.drafts[i], self.lost[i] = new[i, text][1], ease
+            if rewrite is self.best(i):
+                self.drafts[i] = new[i, text][1]
 
     def is_done(self, row: int) -> bool:
         """Whether a source has a rewrite that keeps the constraints and passes the bar."""
-        best = max(self.found[row].values(), default=None)
+        best = self.best(row)
         return bool(best and best.held and best.facts and self.how.style(best.facts) >= self.how.bar)
 
     def run(self) -> list[list[Rewrite]]:
