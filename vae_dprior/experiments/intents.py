@@ -26,7 +26,7 @@ from .benchmark import toy_corpus
 from .results import Ledger, checkpoint_hash
 
 # %% ../../nbs/experiments/08_intents.ipynb #3c575c33
-SIZES: dict[str, Any] = {"minutes": 5, "n": 50, "common": 60, "rare": 3, "most": 20}
+SIZES: dict[str, Any] = {"minutes": 5, "n": 20, "common": 60, "rare": 3, "most": 10}
 
 
 def lopsided(corpus: Corpus, common: int, rare: int) -> pd.DataFrame:

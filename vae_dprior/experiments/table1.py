@@ -86,7 +86,7 @@ def plan(name: str, seeds: int) -> Iterator[tuple[int, int, list[str]]]:
                 "tfidf": linear,
                 "embedding": linear,
                 "emar": name in MAIN or (shots == 1 and seed < 3),
-                "no memory": name in MAIN and seed < 3,
+                "no memory": name in MAIN and seed == 0,
                 "diversity": name != NOTHING and (shots, seed) == (1, 0),
             }
             yield shots, seed, [scorer for scorer, on in wanted.items() if on]
