@@ -18,7 +18,7 @@ NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_c
 SLOW_IMPORTS = ["nbdev.test", "seaborn", "sklearn.linear_model", "accelerate", "transformers.modeling_utils"]
 # A folder imports only from those before it.
 LAYERS = [
-    *("errors", "data", "core", "latent", "constraints", "metrics"),
+    *("errors", "exercises", "data", "core", "latent", "constraints", "metrics"),
     *("dprior", "arae", "baselines", "evaluation", "experiments", "cli"),
 ]
 
