@@ -9,13 +9,13 @@ QUARTO_ENV := .quarto-env/bin/quarto
 WITH_QUARTO := micromamba run -p $(CURDIR)/.quarto-env
 endif
 
-.PHONY: demo lab test lint bench vectors export docs
+.PHONY: demo lab test lint bench vectors export readme docs site chromium
 
 demo: $(STAMP)  ## write texts for new labels with the shipped model
 	.venv/bin/vae-dprior demo
 
 lab: .venv/.en_core_web_sm  ## open the course in JupyterLab
-	.venv/bin/pip install -q jupyterlab ipywidgets
+	.venv/bin/pip install -q jupyterlab
 	.venv/bin/jupyter lab --notebook-dir=nbs nbs/lessons/00_start.ipynb
 
 test: .venv/.en_core_web_sm  ## run the tests and every notebook
@@ -42,8 +42,10 @@ else
 endif
 	touch $@
 
-export: $(STAMP) $(QUARTO_ENV)  ## write vae_dprior/ and README.md from the notebooks
+export: $(STAMP)  ## write vae_dprior/ from the notebooks
 	.venv/bin/nbdev-export
+
+readme: $(STAMP) $(QUARTO_ENV)  ## write README.md from nbs/index.ipynb
 	$(WITH_QUARTO) .venv/bin/nbdev-readme
 
 docs: $(STAMP) $(QUARTO_ENV)  ## build the site into _docs/
@@ -51,6 +53,14 @@ docs: $(STAMP) $(QUARTO_ENV)  ## build the site into _docs/
 	@# Each "source" link leads here for as long as pyproject.toml names no repository.
 	mkdir -p _docs/blob/main
 	tar -cf - $$(find vae_dprior -name '*.py') | tar -xf - -C _docs/blob/main
+
+site: docs chromium  ## build the site, and open every page of it in a browser
+	.venv/bin/pytest -q tests/site
+
+chromium:  # Debian's, unless there is a browser already; elsewhere, install one and set CHROMIUM to its path
+	@test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || { \
+	  sudo=$$(test $$(id -u) = 0 || echo sudo); \
+	  $$sudo apt-get update -qq && $$sudo apt-get install -qq -y --no-install-recommends chromium >/dev/null; }
 
 $(STAMP): settings.ini setup.py
 	$(PYTHON) -m venv .venv

@@ -71,3 +71,17 @@ def test_examples_without_labels_serve_one_label(run, saved, tmp_path):
 def test_a_mistake_exits_2_with_one_line(run, args, cause):
     status, out, error = run(*args)
     assert (status, out, error.count("\n")) == (2, "", 1) and cause in error
+
+
+def test_rows_without_a_label_are_left_out_with_a_warning(run, rows):
+    rows.assign(label=["", *rows.label[1:]]).to_csv("gap.csv", index=False)
+    status, out, error = run("fit", "gap.csv", "--preset", "tiny", "--steps", 1, "--out", "model")
+    assert status == 0 and f"on {len(rows) - 1} texts" in out and "line 2" in error and "Left out 1 " in error
+
+
+def test_named_columns_are_the_tables_when_the_other_file_is_a_list(run, rows, saved):
+    rows.set_axis(["Said", "Kind"], axis=1).to_csv("odd.csv", index=False)
+    rows.text[:1].to_csv("notes.txt", index=False, header=False)
+    options = "--examples", "odd.csv", "--text-column", "Said", "--label-column", "Kind", "--model", saved
+    status, out, _ = run("transfer", "notes.txt", "--to", rows.label[0], *options)
+    assert status == 0 and len(out.splitlines()) == 1

@@ -11,7 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from vae_dprior import ContraARAE, DPrior, InputError
+from vae_dprior import MMD, ContraARAE, DPrior, InputError
 from vae_dprior.cli import main
 from vae_dprior.core import checkpoints
 from vae_dprior.core.backbones import load_backbone
@@ -163,6 +163,9 @@ def test_a_checkpoint_made_for_another_backbone_is_refused(reviews, tmp_path):
     backbone.save_pretrained(tmp_path / "lm")
     model = DPrior("tiny", decoder=tmp_path / "lm").fit(reviews.text[:4], reviews.label[:4], steps=2)
     assert DPrior.from_pretrained(model.save_pretrained(tmp_path / "model")).steps == 2
+    moved = (tmp_path / "lm").rename(tmp_path / "moved")
+    assert DPrior.from_pretrained(tmp_path / "model", decoder=moved).settings.decoder == str(moved.resolve())
+    moved.rename(tmp_path / "lm")
     backbone.get_input_embeddings().weight.data += 1
     backbone.save_pretrained(tmp_path / "lm")
     with pytest.raises(InputError, match="made for another decoder"):
@@ -181,3 +184,21 @@ def test_a_checkpoint_of_format_1_opens_and_means_the_same(method):
         assert model.elbo(then["text"], "negative")["reconstruction"] == pytest.approx(then[method]["cost"], abs=3)
     else:
         assert use(model) == then[method]["rewrite"]
+
+
+def test_a_run_is_not_resumed_with_other_parts(reviews, tmp_path, monkeypatch):
+    rows, options = (reviews.text[:20], reviews.label[:20]), {"steps": 6, "checkpoint_dir": tmp_path, "resume": True}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, 2, lambda _: signal.default_int_handler(signal.SIGINT, None))
+        DPrior("tiny").fit(*rows, **options)
+    for model, more in (DPrior("tiny", regularizer=MMD(10)), {}), (DPrior("tiny"), {"held_out": ["calm"]}):
+        with pytest.raises(InputError, match="other"):
+            model.fit(*rows, **options, **more)
+    assert DPrior("tiny").fit(*rows, **options).steps == 6
+
+
+def test_a_small_file_leaves_the_label_directions(reviews):
+    model = DPrior("tiny").fit(reviews.text[:60], reviews.label[:60], steps=1)
+    before = model.network.content_encoder.directions.clone()
+    model.fit(reviews.text[:4], reviews.label[:4], steps=1)
+    assert len(before) == 1 and model.network.content_encoder.directions.equal(before)

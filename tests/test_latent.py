@@ -33,7 +33,6 @@ def fitted(**settings):
 
 BAD_CALLS = {
     "log_var": lambda: Posterior(torch.zeros(2, 3), torch.zeros(2, 4)),
-    "no posteriors": lambda: Posterior.cat([]),
     "prior_var": lambda: gaussian_kl(posterior(), 0.0, prior_var=0),
     "free_nats": lambda: kl_penalty(torch.ones(2), -1),
     "means must": lambda: active_units(torch.zeros(0, 3)),
@@ -68,10 +67,9 @@ def test_a_bad_argument_is_named_in_one_line(cause):
     assert "\n" not in str(error.value)
 
 
-def test_posteriors_split_and_join():
+def test_posteriors_split():
     q = posterior()
-    joined = Posterior.cat([q[:2], q[2:2], q[[2, 3, 4]]]).cpu()
-    assert len(joined) == 5 and torch.equal(joined.mean, q.mean) and torch.equal(joined.std, q.std)
+    assert len(q[2:2]) == 0 and q[:2].mean.equal(q.mean[:2]) and q[[2, 4]].std.equal(q.std[[2, 4]])
 
 
 def test_one_text_has_no_active_units():

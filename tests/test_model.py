@@ -239,3 +239,12 @@ def test_a_missing_damaged_or_newer_model_gets_a_clear_error(saved, tmp_path):
     (folder / "model.safetensors").write_bytes((saved / "model.safetensors").read_bytes()[:5000])
     with pytest.raises(InputError, match="damaged"):
         DPrior.from_pretrained(folder)
+
+
+def test_codes_can_be_named_in_every_call(trained, rows):
+    ids, words = rows.label.factorize()
+    names = {"label_names": dict(enumerate(words))}
+    assert trained.elbo(rows.text, ids, **names) == trained.elbo(rows.text, rows.label)
+    assert trained.encode(rows.text, ids, **names).label.mean.equal(trained.encode(rows.text, rows.label).label.mean)
+    walk = vae_dprior.interpolate(trained, "A day.", [0, 1], 2, **names)
+    assert walk.equals(vae_dprior.interpolate(trained, "A day.", words[:2], 2))

@@ -83,3 +83,27 @@ def test_a_regularizers_classifier_says_when_it_is_too_small(part):
 def test_report_and_interpolate_name_what_they_lack(trained, rows, call, cause):
     with pytest.raises(InputError, match=cause):
         call(trained, rows)
+
+
+def test_a_prior_given_to_two_models_is_not_shared(rows):
+    prior = vd.MixturePrior(4)
+    first = DPrior("tiny", content_prior=prior).fit(rows.text, rows.label, steps=4)
+    before = first.generate("calm", 2, candidates=4, seed=0)
+    DPrior("tiny", content_prior=prior).fit(rows.text[:32], rows.label[:32], steps=4, seed=1)
+    assert first.network.content_prior is prior and first.generate("calm", 2, candidates=4, seed=0).equals(before)
+
+
+def test_loading_with_another_prior_warns_and_its_fault_is_its_own(saved):
+    class Faulty(vd.StandardPrior):
+        def build(self, dim):
+            self.width = self.no_such_thing
+
+    with pytest.warns(UserWarning, match="content_prior has not been fitted"):
+        DPrior.from_pretrained(saved, content_prior=vd.EmpiricalPrior(8))
+    with pytest.raises(AttributeError, match="no_such_thing"):
+        DPrior.from_pretrained(saved, content_prior=Faulty())
+
+
+def test_a_notebook_shows_a_models_parts_and_escapes_its_labels():
+    model = DPrior("tiny", regularizer=vd.MMD(3.0)).fit(["Good day.", "Go away."], ["<b>kind", "rude"], steps=1)
+    assert "MMD(weight=3.0" in model._repr_html_() and "&lt;b&gt;kind, rude" in model._repr_html_()

@@ -77,7 +77,13 @@ def make_parser() -> argparse.ArgumentParser:
     generate.add_argument("-n", type=int, default=10, help="texts for each label (default: 10)")
 
     transfer.add_argument("--to", required=True, metavar="NAME", help="the label to rewrite the texts with")
-    transfer.add_argument("--keep", default="", metavar="A,B", help="constraints to keep, such as length,pronoun")
+    transfer.add_argument(
+        "--keep",
+        default="",
+        metavar="A,B",
+        help="what must not change: length (under ten words, or not), pronoun (has I or my, or not), and with spaCy "
+        "adjectives, height, proper_nouns. constraints_held reports on these alone",
+    )
 
     for command in generate, transfer:
         command.add_argument("--model", metavar="DIR", help="a saved model (default: the shipped one)")
@@ -103,7 +109,21 @@ def _library(module: str) -> Any:
 
 
 def _read(args: argparse.Namespace, file: str) -> "pd.DataFrame":
+    files = [name for name in (vars(args).get("file"), vars(args).get("examples")) if name]
+    lists = [name for name in files if name.lower().endswith(".txt")]
+    if lists == [file] and len(files) == 2:  # the columns that were named are the other file's
+        return vae_dprior.read_texts(file)
     return vae_dprior.read_texts(file, text_column=args.text_column, label_column=args.label_column)
+
+
+def _labelled(rows: "pd.DataFrame", file: str) -> "pd.DataFrame":
+    """The rows that have a label. Reading the file has named the lines of the others."""
+    blank = rows.label.str.strip() == ""
+    if blank.all():
+        raise InputError(f"No row of {file} has a label.")
+    if blank.any():
+        warnings.warn(f"Left out {blank.sum():,} of the rows of {file}, for having no label.", stacklevel=2)
+    return rows[~blank]
 
 
 def _print_rows(rows: "pd.DataFrame") -> None:
@@ -152,6 +172,7 @@ def _fit(args: argparse.Namespace) -> None:
     rows, names, out = _read(args, args.file), _label_names(args), Path(args.out).expanduser()
     if "label" not in rows:
         raise InputError(f"{args.file} has no column of labels: name it with --label-column.")
+    rows = _labelled(rows, args.file)
     stopped = not _library("core.runs").is_finished(out)
     if (out / "config.json").exists() and not (args.overwrite or args.resume and stopped):
         held = "a stopped run: add --resume to go on, or" if stopped else "a finished model: add"
@@ -159,6 +180,7 @@ def _fit(args: argparse.Namespace) -> None:
     options = {name: getattr(args, name) for name in ("steps", "minutes", "seed", "resume", "overwrite")}
     if args.constraints is not None and (args.method == "dprior" or args.model):
         raise InputError("--constraints is for a new model of --method contra-arae.")
+    model: Any
     if args.method == "dprior":
         model = vae_dprior.DPrior(args.preset) if args.preset else vae_dprior.DPrior.from_pretrained(args.model)
         options["label_names"] = names
@@ -174,12 +196,13 @@ def _fit(args: argparse.Namespace) -> None:
 
 
 def _examples(args: argparse.Namespace, labels: Sequence[str]) -> "pd.DataFrame | None":
-    examples = None if args.examples is None else _read(args, args.examples)
-    if examples is not None and "label" not in examples:
+    if args.examples is None:
+        return None
+    if "label" not in (examples := _read(args, args.examples)):
         if len(set(labels)) > 1:
             raise InputError(f"{args.examples} has no column of labels, so it can serve only one --label.")
         examples["label"] = labels[0]
-    return examples
+    return _labelled(examples, args.examples)
 
 
 def _generate(args: argparse.Namespace) -> None:
@@ -187,7 +210,7 @@ def _generate(args: argparse.Namespace) -> None:
     if args.out is not None:
         _library("data.writing").check_output_path(args.out)
     examples, model = _examples(args, labels), vae_dprior.DPrior.from_pretrained(args.model)
-    options = {"examples": examples, "label_names": _with_saved(names, model), "seed": args.seed}
+    options: dict[str, Any] = {"examples": examples, "label_names": _with_saved(names, model), "seed": args.seed}
     _deliver(model.generate(labels, args.n, share_out=_library("core.processes").place()[1] > 1, **options), args.out)
 
 
@@ -198,6 +221,7 @@ def _transfer(args: argparse.Namespace) -> None:
     rows = _read(args, args.file)
     options = {"examples": _examples(args, [to]), "keep": _listed(args.keep), "seed": args.seed}
     config = {} if args.model is None else _library("core.checkpoints").load_checkpoint(args.model, None)[0]
+    model: Any
     if config.get("model") == "ContraARAE":
         model = vae_dprior.ContraARAE.from_pretrained(args.model)
         to = _as_known(to, model)

@@ -19,7 +19,7 @@ KEYS: dict[str, tuple[Key, str]] = {  # for "lesson.exercise", the answer and a 
     "1.1": (2.5, "The KL has σ² / 2λ and -log σ in it."),
     "1.3": ((1.37, 1.41), "One of K equal choices takes log K nats."),
     "2.1": (1.4, "Compare the exponent of a Gaussian with that of the softmax."),
-    "2.2": ((0.04, 0.15), "Two means are about 1.4 apart, and so is typical noise along that line."),
+    "2.2": ((0.04, 0.15), "Two means are about 1.4 apart, and the noise along that line has a spread of 1."),
     "3.2": ((0.9, 1.1), "What is the variance of one coordinate of the difference of the means?"),
     "4.1": ("the mean", "What does a softmax make of equal scores?"),
     "4.2": (16, "With equal variances, the KL is half a squared distance."),

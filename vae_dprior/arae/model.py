@@ -71,6 +71,9 @@ class ContraARAE(Model):
         trained = f"{self.steps:,} steps on {self.labels[0]!r} and {self.labels[1]!r}" if self.steps else "untrained"
         return f"<{type(self).__name__} {self.preset}: {trained}>"
 
+    def _facts(self) -> dict[str, Any]:
+        return {"constraints": ", ".join(self.constraints.functions) or "none", **super()._facts()}
+
     def _build(self) -> Network:
         return Network(len(self.lexicon), sum(map(len, self.bins.values())), self.settings)
 
@@ -188,8 +191,9 @@ class ContraARAE(Model):
         """Rewrite each text with the label `to`: a table of source, text, label, score and constraints_held.
 
         `to` is one of the two labels, or one for each text. A Series keeps its index. `score` is the mean
-        log-probability of a rewrite's words. `keep` lists constraints that are checked on the output: where one
-        breaks, more rewrites are sampled, and `constraints_held` is false if none of those kept them all.
+        log-probability of a rewrite's words. `keep` lists constraints, as in `DPrior.transfer`, that are checked on
+        the output: where one breaks, more rewrites are sampled, and `constraints_held` is false if none of those kept
+        them all. Without `keep` it is always true, whatever the model trained with.
         `decoding` is "greedy", "nucleus", "beam" or a `Decoding`. Bad arguments raise `InputError`.
         """
         request = Request.of(texts, to)

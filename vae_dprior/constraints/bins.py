@@ -22,7 +22,7 @@ from ..errors import InputError
 
 # %% ../../nbs/lessons/21_constraints.ipynb #4a7fb1a7
 def length(text: str) -> int:
-    """0 for under ten words, and 1 for more."""
+    """0 for under ten words, and 1 for ten or more."""
     return int(sum(map(is_word, text.split())) >= 10)
 
 

@@ -17,6 +17,8 @@ from ..errors import InputError
 class Part(nn.Module):
     """A swappable piece of a model. Keep each constructor argument as an attribute of the same name."""
 
+    in_use = False  # by some model
+
     def build(self, dim: int) -> None:
         """Make any weights that depend on the latents' width. The model calls this once, when it gets the part."""
 

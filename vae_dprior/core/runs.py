@@ -7,6 +7,7 @@ __all__ = ['RESUME', 'is_finished', 'Snapshot', 'Model', 'Run']
 
 # %% ../../nbs/internals/12a_runs.ipynb #889f5dee
 import hashlib
+import html
 import json
 import os
 import time
@@ -61,7 +62,7 @@ class Snapshot:
         except SafetensorError as error:
             raise InputError(f"{self.path} is damaged: {first_line(error)}") from error
         if key != self.key:
-            raise InputError(f"The run in {self.path.parent} had other data, settings, steps or seed than this one.")
+            raise InputError(f"The run in {self.path.parent} had other data, settings, parts, steps or seed.")
         self.resuming = True
 
     def restore(self, trainer: Trainer) -> tuple[dict[str, dict[str, Tensor]], int]:
@@ -91,6 +92,21 @@ class Model(ABC):
     @abstractmethod
     def _weights(self) -> dict[str, Tensor]:
         """The weights that a checkpoint must hold."""
+
+    def _facts(self) -> dict[str, Any]:
+        """The rows that a notebook shows under the model's name."""
+        config = self._config()
+        labels = [*map(str, config["labels"][:12]), *["…"] * (len(config["labels"]) > 12)]
+        trained = sum(weight.numel() for weight in self.network.parameters() if weight.requires_grad)
+        settings = ", ".join(f"{name}={value!r}" for name, value in config["settings"].items())
+        return {"labels": ", ".join(labels), "weights that train": f"{trained:,}", "settings": settings}
+
+    def _repr_html_(self) -> str | None:
+        if not self.steps:
+            return None
+        row = '<tr><th style="white-space:nowrap">{}</th><td style="text-align:left">{}</td></tr>'
+        rows = [row.format(name, html.escape(str(value))) for name, value in self._facts().items()]
+        return f"<p><b>{html.escape(repr(self)[1:-1])}</b></p><table>{''.join(rows)}</table>"
 
     def _target(self, path: str | os.PathLike[str], overwrite: bool) -> Path:
         folder = check_target(path)

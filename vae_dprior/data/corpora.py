@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from .download import fetch
+from .words import as_words, holds_name
 from ..errors import InputError
 
 # %% ../../nbs/internals/03_corpora.ipynb #e9bebde8
@@ -76,6 +77,11 @@ class Corpus:
     def base(self) -> pd.DataFrame:
         """The training rows that have a base label."""
         return self.train[self.train.label.isin(self.base_labels)].reset_index(drop=True)
+
+    @property
+    def namesakes(self) -> list[tuple[str, str]]:
+        """Each base label that holds a new label's name, with that label. Learning the first spoils the second."""
+        return [(old, new) for old in self.base_labels for new in self.new_labels if holds_name(as_words(old), new)]
 
     def __repr__(self) -> str:
         rows = f"{len(self.train):,} train, {len(self.valid):,} valid and {len(self.test):,} test rows"

@@ -11,6 +11,7 @@ import secrets
 import time
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property
 from importlib.resources import files
@@ -44,7 +45,7 @@ from ..data.rewrites import Request
 from ..data.words import as_words, holds_name
 from .fitting import backbone_marks, make_trainer, own_weights, train_in_stages
 from .objective import Network
-from .parts import describe_parts, restore_parts, with_defaults
+from .parts import ROLES, describe_parts, restore_parts, with_defaults
 from .quality import QualityControl
 from .restyler import Restyler
 from .restyling import Editing
@@ -92,7 +93,8 @@ class DPrior(Model):
     ) -> None:
         for role, name in ("encoder", encoder), ("decoder", decoder):
             if name is not None:  # a folder must still be found when the model is loaded from elsewhere
-                settings[role] = str(Path(name).resolve() if Path(name, "config.json").is_file() else name)
+                folder = Path(os.path.expanduser(name))
+                settings[role] = str(folder.resolve() if (folder / "config.json").is_file() else name)
         self.preset, self.settings, self.device = preset, resolve(preset, **settings), choose_device(device)
         parts = with_defaults(
             preset,
@@ -115,6 +117,11 @@ class DPrior(Model):
     def __repr__(self) -> str:
         trained = f"{self.steps:,} steps on {len(self.labels)} labels" if self.steps else "untrained"
         return f"<DPrior {self.preset}: {self.settings.encoder} to {self.settings.decoder}, {trained}>"
+
+    def _facts(self) -> dict[str, Any]:
+        parts = {role: getattr(self.network, role) for role in ROLES}
+        shown = {role.replace("_", " "): f"{type(part).__name__}({part.extra_repr()})" for role, part in parts.items()}
+        return shown | super()._facts()
 
     def _names(self, labels: Iterable[Hashable], label_names: Mapping[Any, str] | None) -> dict[Hashable, str]:
         return names_of(labels, self.label_names, label_names)
@@ -150,7 +157,8 @@ class DPrior(Model):
             warnings.warn(f"The labels {leaks[:5]} hold a held_out name, which will not be new.", stacklevel=2)
         held_out = sorted({*self.held_out, *held_out})
         network, settings, first = self.network, self.settings, not self.steps
-        snapshot = self._snapshot(checkpoint_dir, resume, overwrite, texts, labels, names, settings, progress, seed)
+        identity = texts, labels, names, settings, describe_parts(network), held_out, progress, seed
+        snapshot = self._snapshot(checkpoint_dir, resume, overwrite, *identity)
         checks = None if validation is None else self._plain_set(*table_rows(validation, "validation"), label_names)
 
         rows = [names[label] for label in labels]
@@ -179,10 +187,12 @@ class DPrior(Model):
         rows = [names[label] for label in labels]
         return TrainingSet(self.network, texts, rows, self.settings.max_tokens, Steering.off())
 
-    def elbo(self, texts: Any, labels: Any, *, seed: int = 0) -> dict[str, float]:
+    def elbo(
+        self, texts: Any, labels: Any, *, label_names: Mapping[Any, str] | None = None, seed: int = 0
+    ) -> dict[str, float]:
         """The ELBO in nats a text, at KL weight 1 and over the whole vocabulary, and its three terms."""
         with seeded(seed):
-            return self._plain_set(texts, labels, None).elbo()
+            return self._plain_set(texts, labels, label_names).elbo()
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -272,9 +282,10 @@ class DPrior(Model):
         """Rewrite each text in the style `to`: a table of source, text, label, score and constraints_held.
 
         `to` is any label, or one for each text. A Series keeps its index. `examples` are as in `generate`, or a list
-        if there is one label. `keep` lists constraints, by name or as functions from a text to a bin;
-        `constraints_held` is false where no rewrite that kept them all was found. `method` is "edits", which changes
-        a few words, an `Editing`, or "latents", the paper's way, which writes each text anew.
+        if there is one label. `keep` lists constraints, as functions from a text to a bin or by name: "length" (under
+        ten words, or not), "pronoun" (has "I" or "my", or not), "adjectives", "height" or "proper_nouns".
+        `constraints_held` is false where no rewrite that kept all of `keep` was found. `method` is "edits", which
+        changes a few words, an `Editing`, or "latents", the paper's way, which writes each text anew.
         Bad arguments raise `InputError`.
         """
         request, rules = Request.of(texts, to), Constraints(() if keep is None else keep)
@@ -290,7 +301,7 @@ class DPrior(Model):
         return request.answer([(one.text, one.score) for one in best], [one.held for one in best])
 
     @torch.no_grad()
-    def encode(self, texts: Any, labels: Any = None) -> Encoding:
+    def encode(self, texts: Any, labels: Any = None, *, label_names: Mapping[Any, str] | None = None) -> Encoding:
         """The content and label posteriors of `texts`. Without `labels`, each text stands in for its own label."""
         network, texts = self.network, as_texts(texts)
         network.reader.warn_of_long(texts, "texts")
@@ -298,7 +309,7 @@ class DPrior(Model):
         if labels is None:
             means = network.over(read, network.label_encoder.embed)
         else:
-            names = self._names(labels := as_rows(texts, labels)[1], None)
+            names = self._names(labels := as_rows(texts, labels)[1], label_names)
             known = dict(zip(names, network.prior_means(network.embed_names(list(names.values()))), strict=True))
             means = torch.stack([known[label] for label in labels])
         return Encoding(*network.posteriors(read, means))
@@ -322,23 +333,38 @@ class DPrior(Model):
 
     @classmethod
     def from_pretrained(
-        cls, path: str | os.PathLike[str] | None = None, *, device: str | torch.device | None = None, **parts: Any
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        encoder: str | os.PathLike[str] | None = None,
+        decoder: str | os.PathLike[str] | None = None,
+        device: str | torch.device | None = None,
+        **parts: Any,
     ) -> Self:
         """Load the shipped checkpoint, a saved folder or a Hub id. `parts` replace the saved ones.
 
-        A part of your own must be passed in again. Raises `FileNotFoundError` if there is no such model, and
-        `InputError` if it is damaged, or lacks a part.
+        A part of your own must be passed in again. One of the saved class gets the saved weights; a prior of another
+        class starts unfitted. `encoder` and `decoder` say where the same backbones are now, if they have moved.
+        Raises `FileNotFoundError` if there is no such model, and `InputError` if it is damaged, or lacks a part.
         """
-        config, weights = load_checkpoint(SHIPPED if path is None else path, "DPrior")
-        with reading_config(path):
+        source, given = SHIPPED if path is None else path, bool(parts)
+        config, weights = load_checkpoint(source, "DPrior")
+        moved = {role: name for role, name in [("encoder", encoder), ("decoder", decoder)] if name is not None}
+        with reading_config(source):
             parts, replaced = restore_parts(config["parts"], parts)
-            model = cls(config["preset"], device=device, **parts, **config["settings"])
+            preset, settings = config["preset"], {**config["settings"], **moved}
+        with nullcontext() if given else reading_config(source):  # a fault in a user's part is not the file's
+            model = cls(preset, device=device, **parts, **settings)
+        with reading_config(source):
             model.labels, model.label_names = config["labels"], dict(config["label_names"])
             model.steps, model.held_out, model.word_labels = config["steps"], config["held_out"], config["word_labels"]
+        for role in "content_prior", "label_prior":
+            if f"{role}." in replaced and model.network.get_submodule(role).state_dict():
+                warnings.warn(f"The new {role} has not been fitted: call fit before you use it.", stacklevel=2)
         for role, mark in backbone_marks(model.network, model.settings).items():
             if config.get("backbones", {}).get(role, mark) != mark:
                 name = getattr(model.settings, role)
-                raise InputError(f"The model in {path} was made for another {role} than the one now found as {name}.")
+                raise InputError(f"The model in {source} was made for another {role} than the one found as {name}.")
         expected = {name for name in own_weights(model.network, model.settings) if not name.startswith(replaced)}
         load_weights(model.network, {k: w for k, w in weights.items() if not k.startswith(replaced)}, expected)
         model._homes = frozenset() if path is None else frozenset([Path(path).expanduser().resolve()])

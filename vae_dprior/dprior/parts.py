@@ -6,6 +6,7 @@
 __all__ = ['ROLES', 'BUILT_IN', 'with_defaults', 'describe_parts', 'restore_parts']
 
 # %% ../../nbs/internals/15b_saved_parts.ipynb #6f136be2
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -49,7 +50,10 @@ BUILT_IN: dict[str, type[Part]] = {
 
 
 def with_defaults(preset: str, **given: Part | None) -> dict[str, Any]:
-    """A part for each role: the one given, or the preset's. Raises `InputError` for a part of the wrong kind."""
+    """A part for each role: the one given, or the preset's. Raises `InputError` for a part of the wrong kind.
+
+    One that holds another model's weights is copied, so that this model cannot change them.
+    """
     parts: dict[str, Part] = {
         "content_prior": MixturePrior(clusters=32 if preset == "tiny" else 1600),
         "label_prior": GaussianLabelPrior(),
@@ -61,7 +65,9 @@ def with_defaults(preset: str, **given: Part | None) -> dict[str, Any]:
         if part is not None:
             if not isinstance(part, ROLES[role]):
                 raise InputError(f"{role} must be an instance of {ROLES[role].__name__}, not {part!r}.")
-            parts[role] = part
+            parts[role] = copy.deepcopy(part) if part.in_use and part.state_dict() else part
+    for part in parts.values():
+        part.in_use = True
     return parts
 
 # %% ../../nbs/internals/15b_saved_parts.ipynb #00a66882

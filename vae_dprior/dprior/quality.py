@@ -30,7 +30,11 @@ from ..errors import InputError
 # %% ../../nbs/lessons/10_quality.ipynb #30953f97
 @dataclass
 class Pool:
-    """The candidates of one `generate` call, and what is known of their labels."""
+    """The candidates of one `generate` call, and what is known of their labels.
+
+    Candidate i is `texts[i]`, written for the label whose place in `names`, `examples` and `means` is `owners[i]`.
+    `embed(texts)` gives points in the space of `means`, and `embed_plain(texts)` the frozen encoder's unit vectors.
+    """
 
     texts: list[str]
     owners: Tensor  # (texts,): which label each text was written for

@@ -54,7 +54,9 @@ class TrainingSet:
             label.standardize_name.fit(names)
         texts, names, ids = content.standardize(texts), label.standardize_name(names), self.label_ids.to(texts.device)
         common = torch.bincount(ids)[ids] >= 20  # the mean of fewer texts is mostly their content
-        content.directions = label_directions(texts[common], ids[common], self.steering.directions)
+        found = label_directions(texts[common], ids[common], self.steering.directions)
+        if len(found) or first or not self.steering.directions:  # a small file leaves those that the prefix knows
+            content.directions = found
         if len(names) > self.label_count:
             self.stand_ins = self.label_count + nearest_words(texts, names[ids], names[self.label_count :]).cpu()
 

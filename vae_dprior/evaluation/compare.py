@@ -97,8 +97,11 @@ def compare(
     `methods` is a list, or a mapping from names. One that has been trained (its `labels` is not empty) is used as it
     is; of any other, a copy is fitted on the rows of `train` that have no new label. Without `test`, 30% of `train`
     is set aside. Without `new_labels`, half of the labels are drawn. `seeds` is a count or a list. `classifier` is
-    "tfidf", "embedding", a scikit-learn classifier of raw texts, or a `Scorer` such as `EMAR`. Each method is asked
-    for `n` texts a label. Raises `InputError` if a method has seen a new label, and for bad arguments.
+    "tfidf", "embedding", a scikit-learn classifier of raw texts, or a scorer such as
+    `vae_dprior.evaluation.continual.EMAR`.
+
+    Each method is asked for `n` texts a label. Each is trained once, so the seeds show the noise of examples and
+    sampling, and not of training. Raises `InputError` if a method has seen a new label, and for bad arguments.
     """
     methods, scorer, train, n = _named(methods), _scorer(classifier), _table(train, "train"), check_count(n, "n")
     train, test = split_by_text(train, 0.3) if test is None else (train, _table(test, "test"))

@@ -98,4 +98,8 @@ def refuse_seen(model: Any, labels: Iterable[Hashable], who: str = "this model")
     for label in labels:
         worded = isinstance(label, str) and not any(map(str.isdigit, label))  # BILL_02 is not a form of BILL_01
         if seen := [name for name in known if name == label or worded and holds_name(as_words(str(name)), str(label))]:
-            raise InputError(f"{label!r} is not new to {who}: it was trained with the label {seen[0]!r}.")
+            how = "the label" if seen[0] in [*trained, *names.values()] else "the word label"
+            raise InputError(
+                f"{label!r} is not new to {who}: it was trained with {how} {seen[0]!r}. "
+                'Pass an untrained model, such as DPrior("laptop"), or cross-validate with Augmenter.'
+            )

@@ -6,7 +6,7 @@
 __all__ = ['probe', 'shuffled_costs', 'decode_latents', 'between', 'interpolate']
 
 # %% ../../nbs/lessons/18_report.ipynb #35545430
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from torch import Tensor
 
 from ..core.decoding import Decoding
 from ..core.runtime import seeded
-from ..data.inputs import as_labels, as_texts, check_count, name_of
+from ..data.inputs import as_labels, as_texts, check_count, names_of
 from ..dprior.encoders import by_length
 from ..dprior.model import DPrior
 from ..dprior.sampling import Draws, Target, write
@@ -75,7 +75,9 @@ def between(a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def interpolate(model: DPrior, texts: Any, labels: Any, steps: int = 5) -> pd.DataFrame:
+def interpolate(
+    model: DPrior, texts: Any, labels: Any, steps: int = 5, *, label_names: Mapping[Any, str] | None = None
+) -> pd.DataFrame:
     """Decode `steps` points from one text's content to another's, from one label to another, or both at once.
 
     `texts` and `labels` each hold one or two. The table has the `share` of the way and the `text`.
@@ -83,7 +85,8 @@ def interpolate(model: DPrior, texts: Any, labels: Any, steps: int = 5) -> pd.Da
     texts, labels, shares = as_texts(texts), as_labels(labels), torch.linspace(0, 1, check_count(steps, "steps", 2))
     if not {len(texts), len(labels)} <= {1, 2} or len(texts) + len(labels) == 2:
         raise InputError("interpolate needs two texts and a label, a text and two labels, or two of each.")
-    names, contents = [name_of(label, model.label_names) for label in labels], model.encode(texts).content.mean
+    worded = names_of(labels, model.label_names, label_names)
+    names, contents = [worded[label] for label in labels], model.encode(texts).content.mean
     means = [Target.of(model.network, name, []).mean.cpu() for name in names]
     latents = between(contents[0], contents[-1], shares), between(means[0], means[-1], shares)
     with seeded(0):

@@ -8,7 +8,7 @@ __all__ = ['NOTES', 'Report', 'measure', 'report']
 # %% ../../nbs/internals/35_report.ipynb #6b7e085c
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,14 +125,23 @@ def measure(
 
 
 @torch.no_grad()
-def report(model: DPrior, texts: Any, labels: Any, *, most: int = 300, contents: int = 3, seed: int = 0) -> Report:
+def report(
+    model: DPrior,
+    texts: Any,
+    labels: Any,
+    *,
+    label_names: Mapping[Any, str] | None = None,
+    most: int = 300,
+    contents: int = 3,
+    seed: int = 0,
+) -> Report:
     """Examine a model on up to `most` labelled texts, which it should not have trained on.
 
     The grid has the first four labels as columns, and as rows the content of as many texts as `contents` says.
     Raises `InputError` for too few texts or labels.
     """
     texts, labels = as_rows(texts, labels)
-    worded = names_of(labels, model.label_names, None)
+    worded = names_of(labels, model.label_names, label_names)
     with seeded(seed):
         rows = torch.randperm(len(texts))[: check_count(most, "most", least=10)].tolist()
         texts, names = [texts[i] for i in rows], [worded[labels[i]] for i in rows]

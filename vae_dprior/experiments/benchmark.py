@@ -136,8 +136,9 @@ class Entrant:
 
     @cached_property
     def trained(self) -> Any:
-        """The method, after it has learnt from the base labels."""
+        """The method, after it has learnt from the base labels that hold no new label's name."""
         method, base, new = self.method, self.bench.corpus.base, self.bench.corpus.new_labels
+        base = base[~base.label.isin([old for old, _ in self.bench.corpus.namesakes])]
         if isinstance(method, DPrior):
             folder = self.home / f"dprior-{method.settings.steps}"
             if not is_finished(folder):

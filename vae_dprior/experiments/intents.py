@@ -69,14 +69,13 @@ def run_intents(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFra
     before, seeds_left = model.steps, [seed for seed in range(seeds) if not ledger.has(method="VAE-DPrior", seed=seed)]
     if seeds_left and not is_finished(folder):
         model.fit(corpus.base.text, corpus.base.label, minutes=sizes["minutes"], checkpoint_dir=folder, resume=True)
+    new = [label for label in corpus.new_labels if label not in [spoilt for _, spoilt in corpus.namesakes]]
     for seed in seeds_left:
         model = DPrior.from_pretrained(folder)
         methods = {"no augmentation": NoAugmentation(), "template": Template(), "VAE-DPrior": model}
-        table = compare(
-            methods, corpus.train, corpus.test, new_labels=corpus.new_labels, shots=1, seeds=[seed], n=sizes["n"]
-        )
+        table = compare(methods, corpus.train, corpus.test, new_labels=new, shots=1, seeds=[seed], n=sizes["n"])
         for record in table.to_dict("records"):
-            ledger.add(job="new intents", **record, fitted_steps=model.steps - before)
+            ledger.add(job="new intents", **record, labels=len(new), fitted_steps=model.steps - before)
     return (
         pd.DataFrame(ledger.records)
         .groupby(["job", "method"], sort=False)[["accuracy", "macro_f1"]]

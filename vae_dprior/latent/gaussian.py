@@ -7,7 +7,6 @@ __all__ = ['Posterior', 'gaussian_kl', 'active_units', 'kl_penalty']
 
 # %% ../../nbs/lessons/01_vae.ipynb #ce01f469
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,22 +36,11 @@ class Posterior:
         """One draw from each Gaussian, through which gradients reach `mean` and `log_var`."""
         return self.mean + self.std * torch.randn_like(self.mean)
 
-    def cpu(self) -> "Posterior":
-        """The same Gaussians, on the CPU."""
-        return Posterior(self.mean.cpu(), self.log_var.cpu())
-
     def __len__(self) -> int:
         return len(self.mean)
 
     def __getitem__(self, index: Any) -> "Posterior":
         return Posterior(self.mean[index], self.log_var[index])
-
-    @staticmethod
-    def cat(posteriors: Sequence["Posterior"]) -> "Posterior":
-        """Join batches end to end. Raises `InputError` if there are none."""
-        if len(posteriors) == 0:
-            raise InputError("There are no posteriors to join.")
-        return Posterior(torch.cat([q.mean for q in posteriors]), torch.cat([q.log_var for q in posteriors]))
 
 # %% ../../nbs/lessons/01_vae.ipynb #29d3f70e
 def gaussian_kl(q: Posterior, prior_mean: Tensor | float, prior_var: float = 1.0) -> Tensor:

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from ..core.parts import Part
+from ..data.inputs import check_count, check_number
 from ..errors import InputError
 from .gaussian import Posterior, gaussian_kl
 
@@ -57,10 +58,8 @@ class GaussianLabelPrior(LabelPrior):
     def __init__(self, variance: float = 1.0, example_weight: float = 0.3) -> None:
         super().__init__()
         _check_positive(variance=variance)
-        if not (isinstance(example_weight, int | float) and 0 <= example_weight < math.inf):
-            raise InputError(f"example_weight must be a number that is at least 0, not {example_weight!r}.")
         self.variance = variance
-        self.example_weight = example_weight
+        self.example_weight = check_number(example_weight, "example_weight")
 
     def mean(self, name: Tensor, examples: Tensor) -> Tensor:
         if name.ndim != 1 or examples.shape[1:] != name.shape:
@@ -76,18 +75,13 @@ class GaussianLabelPrior(LabelPrior):
         return mean + math.sqrt(self.variance) * torch.randn_like(mean)
 
 # %% ../../nbs/lessons/02_priors.ipynb #31bea08c
-def _check_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number that is at least {least}, not {value!r}.")
-
-
 def kmeans(embeddings: Tensor, clusters: int, least_size: int = 3) -> tuple[Tensor, Tensor]:
     """Cluster `embeddings`, (n, d), into centroids, (K, d), and their counts, (K,), both on the CPU.
 
     K is at most `clusters` and leaves `least_size` distinct points a cluster on average. No cluster is empty.
     The seed comes from torch's global generator. Raises `InputError` for empty or non-finite embeddings.
     """
-    _check_count("clusters", clusters, least=1)
+    check_count(clusters, "clusters")
     if embeddings.ndim != 2 or embeddings.numel() == 0:
         raise InputError(f"embeddings must be (n, d) and not empty, but are {tuple(embeddings.shape)}.")
     if not embeddings.isfinite().all():
@@ -205,7 +199,7 @@ class MixturePrior(ContentPrior):
 
     def __init__(self, clusters: int = 1600, variance: float = 1.0, em: str = "hard", temperature: float = 0.5) -> None:
         super().__init__()
-        _check_count("clusters", clusters, least=1)
+        check_count(clusters, "clusters")
         _check_positive(variance=variance, temperature=temperature)
         _check_em(em)
         self.clusters, self.variance, self.em, self.temperature = int(clusters), variance, em, temperature
@@ -273,7 +267,7 @@ class MixturePrior(ContentPrior):
         return centroids.to(self.centroids), counts.to(self.counts)
 
     def _draw(self, n: int, means: Tensor, counts: Tensor) -> Tensor:
-        _check_count("n", n, least=0)
+        check_count(n, "n", least=0)
         chosen = means[torch.multinomial(counts.float(), n, replacement=True)] if n else means[:0]
         return chosen + math.sqrt(self.variance) * torch.randn_like(chosen)
 

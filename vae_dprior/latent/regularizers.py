@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..core.parts import Part
+from ..data.inputs import check_number
 from ..errors import InputError
 from .priors import squared_distances
 
@@ -71,9 +72,7 @@ class MMD(Regularizer):
     def __init__(self, weight: float = 1.0, kernel: str = "gaussian") -> None:
         super().__init__()
         check_kernel(kernel)
-        if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
-            raise InputError(f"weight must be a number that is at least 0, not {weight!r}.")
-        self.weight = weight
+        self.weight = check_number(weight, "weight")
         self.kernel = kernel
 
     def forward(self, content: Tensor, label: Tensor, label_ids: Tensor) -> Tensor:
