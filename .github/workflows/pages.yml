@@ -17,7 +17,7 @@ jobs:
         with:
           python-version: "3.11"
       - uses: quarto-dev/quarto-actions/setup@v2
-      - run: make docs
+      - run: make site
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _docs

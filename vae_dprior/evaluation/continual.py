@@ -56,7 +56,7 @@ class BiLSTM(nn.Module):
 class Regimen:
     """How the continual classifier trains. With `memory=0` it keeps no text, only each label's last prototype.
 
-    The defaults were settled on development data, without a generator. `Regimen.authors()` follows the paper's code.
+    The defaults were settled on development data, without a generator. `authors()` follows the paper's code.
     """
 
     hidden: int = 200

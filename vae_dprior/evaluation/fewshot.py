@@ -6,6 +6,7 @@
 __all__ = ['Episode', 'tfidf_classifier', 'embedding_classifier', 'Scorer', 'AllAtOnce', 'paired_gain']
 
 # %% ../../nbs/lessons/11_helping.ipynb #ea4b810e
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -89,7 +90,9 @@ class AllAtOnce:
         """The accuracy and the macro-F1."""
         test, number = episode.test[episode.test.label.isin(episode.new_labels)], episode.new_labels.index
         texts, labels = [*episode.known.text, *written.text], [*episode.known.label, *written.label]
-        predicted = clone(self.classifier).fit(texts, list(map(number, labels))).predict(list(test.text))
+        with warnings.catch_warnings():  # one text a label is no mistake here
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            predicted = clone(self.classifier).fit(texts, list(map(number, labels))).predict(list(test.text))
         truth = list(map(number, test.label))
         return {"accuracy": accuracy_score(truth, predicted), "macro_f1": f1_score(truth, predicted, average="macro")}
 
