@@ -80,7 +80,7 @@ def test_rows_without_a_label_are_left_out_with_a_warning(run, rows):
 
 
 def test_named_columns_are_the_tables_when_the_other_file_is_a_list(run, rows, saved):
-    rows.set_axis(["Said", "Kind"], axis=1).to_csv("odd.csv", index=False)
+    rows.rename(columns={"text": "Said", "label": "Kind"}).to_csv("odd.csv", index=False)
     rows.text[:1].to_csv("notes.txt", index=False, header=False)
     options = "--examples", "odd.csv", "--text-column", "Said", "--label-column", "Kind", "--model", saved
     status, out, _ = run("transfer", "notes.txt", "--to", rows.label[0], *options)
