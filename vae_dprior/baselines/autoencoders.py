@@ -13,7 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, gumbel_softmax, mse_loss, normalize
 
+from .rewriter import Rewriter
+from .simple import regrouped, repeated
 from .tuned import Trained
+from ..core.decoding import Decoding
 from ..dprior.encoders import ContentEncoder, Reader
 from ..dprior.generator import Generator, sampled_nll
 from ..dprior.objective import NO_NAME
@@ -22,7 +25,7 @@ from ..dprior.settings import PRESETS
 from ..latent.gaussian import Posterior, gaussian_kl, kl_penalty
 
 # %% ../../nbs/internals/33_autoencoders.ipynb #2c492921
-class Autoencoder(Trained):
+class Autoencoder(Trained, Rewriter):
     """A VAE with one latent under a standard normal prior, made of the parts of a `preset`."""
 
     def __init__(self, steps: int, preset: str) -> None:
@@ -48,12 +51,12 @@ class Autoencoder(Trained):
         """The VAE's loss for a batch."""
         return reconstruction + self.settings.kl_weight * kl_penalty(gaussian_kl(q, 0), self.settings.content_free_nats)
 
-    def decode(self, latents: Tensor, label: Tensor, name: str) -> list[str]:
-        """A sampled text for each row of `latents`, (n, d), all under one `label` vector, (d,), and `name`."""
-        draws = Draws(latents, label.expand_as(latents), [name] * len(latents), [""] * len(latents))
-        how = self.generator, self.vocabulary
-        batches = draws.split(400) if len(latents) else ()
-        return [text for batch in batches for text in write(*how, batch, 0, self.decoding, self.settings.max_tokens)]
+    def decode(self, latents: Tensor, labels: Tensor, names: list[str], how: Decoding) -> list[str]:
+        """A text for each row of `latents`, (n, d), under its name and its row of `labels`, (n, d) or (d,)."""
+        draws = Draws(latents, labels.expand_as(latents), names, [""] * len(latents))
+        parts = self.generator, self.vocabulary
+        batches = draws.split(400 // (how.beams if how.method == "beam" else 1)) if len(latents) else ()
+        return [text for batch in batches for text in write(*parts, batch, 0, how, self.settings.max_tokens)]
 
 # %% ../../nbs/internals/33_autoencoders.ipynb #362741ee
 class Optimus(Autoencoder):
@@ -69,11 +72,15 @@ class Optimus(Autoencoder):
         return {"loss": self.with_kl(reconstruction, q), "reconstruction": reconstruction}
 
     def sample(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
-        written = []
-        for name, own, n in zip(names, examples, counts, strict=True):
-            q = self.encode([f"{name}: {text}" for text in own or [""]])
-            written.append(self.decode(q[torch.arange(n) % len(q)].sample(), torch.zeros(self.reader.dim), NO_NAME))
-        return written
+        posteriors = [
+            self.encode([f"{name}: {text}" for text in own or [""]]) for name, own in zip(names, examples, strict=True)
+        ]
+        z = torch.cat([q[torch.arange(n) % len(q)].sample() for q, n in zip(posteriors, counts, strict=True)])
+        return regrouped(self.decode(z, torch.zeros_like(z), [NO_NAME] * len(z), self.decoding), counts)
+
+    def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
+        z = self.encode([f"{name}: {text}" for text in sources]).mean
+        return self.decode(z, torch.zeros_like(z), [NO_NAME] * len(z), Decoding("beam"))
 
 # %% ../../nbs/internals/33_autoencoders.ipynb #a01abd21
 class CausalLens(Autoencoder):
@@ -114,9 +121,13 @@ class CausalLens(Autoencoder):
         loss = self.with_kl(reconstruction, q) + critic + counterfactual
         return {"loss": loss, "reconstruction": reconstruction, "critic": critic, "counterfactual": counterfactual}
 
+    def _label(self, name: str, examples: list[str]) -> Tensor:
+        return self.encoder.standardize(self.reader.embed([name, *examples]).mean(dim=0))
+
     def sample(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
-        written = []
-        for name, own, n in zip(names, examples, counts, strict=True):
-            label = self.encoder.standardize(self.reader.embed([name, *own]).mean(dim=0))
-            written.append(self.decode(torch.randn(n, self.reader.dim), label, name))
-        return written
+        labels = torch.stack(list(map(self._label, names, examples))).repeat_interleave(torch.tensor(counts), dim=0)
+        return regrouped(self.decode(torch.randn_like(labels), labels, repeated(names, counts), self.decoding), counts)
+
+    def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
+        z = self.encode(sources).mean
+        return self.decode(z, self._label(name, examples), [name] * len(z), Decoding("beam"))

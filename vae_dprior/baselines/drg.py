@@ -12,12 +12,13 @@ from typing import Any, Self
 import pandas as pd
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..arae.lexicon import Lexicon
 from ..arae.networks import Seq2Seq
 from ..arae.objective import paired_batches
 from ..arae.settings import PRESETS
+from .tuned import Loss
 from ..constraints.bins import Markers
 from ..core.decoding import Decoding
 from ..core.presets import from_preset
@@ -29,15 +30,6 @@ from ..data.vectors import tokens
 from ..errors import InputError
 
 # %% ../../nbs/internals/41_drg.ipynb #b5f1c48d
-class _Rebuilder(nn.Module):
-    def __init__(self, seq2seq: Seq2Seq) -> None:
-        super().__init__()
-        self.seq2seq = seq2seq
-
-    def forward(self, batch: tuple[list[Tensor], list[Tensor], Tensor], stage: int) -> dict[str, Tensor]:
-        return {"loss": self.seq2seq.nll(self.seq2seq.encoder(batch[0]), *batch[1:]).mean()}
-
-
 class DRG:
     """Delete, retrieve, generate. `preset` and `settings` are those of `ContraARAE`."""
 
@@ -74,9 +66,12 @@ class DRG:
             pairs = zip(rows.tolist(), torch.where(swapped, rows.roll(1), rows).tolist(), strict=True)
             return [self._read(rests[i], marks[j]) for i, j in pairs], [self._read(whole[i]) for i in rows], of[rows]
 
+        def terms(batch: tuple[list[Tensor], list[Tensor], Tensor]) -> dict[str, Tensor]:
+            return {"loss": self.seq2seq.nll(self.seq2seq.encoder(batch[0]), *batch[1:]).mean()}
+
         groups = [{"params": list(self.seq2seq.parameters()), "lr": settings.rate}]
         batches, progress = paired_batches(of, settings.batch_size, seed), Progress.of(steps or settings.steps, None)
-        Trainer(_Rebuilder(self.seq2seq), groups, batches, batch, progress, seed).run()
+        Trainer(Loss(self.seq2seq, terms), groups, batches, batch, progress, seed).run()
         self.labels = found
         return self
 

@@ -13,7 +13,8 @@ from typing import Any
 import torch
 
 from .plain_model import PlainModel
-from .simple import Rival
+from .rewriter import Rewriter
+from .simple import Rival, regrouped, repeated
 from ..core.backbones import load_backbone, pack_linears
 from ..core.decoding import Decoding
 from ..data.inputs import check_count
@@ -22,7 +23,7 @@ from ..dprior.quality import Pool, QualityControl, Questioner, choose, is_readab
 from ..dprior.settings import Settings
 
 # %% ../../nbs/internals/31_prompting.ipynb #5323fb49
-class Prompted(Rival):
+class Prompted(Rewriter):
     """Ask an instruction model. `request` has {} for the label's name."""
 
     def __init__(
@@ -41,19 +42,25 @@ class Prompted(Rival):
     def _lm(self) -> PlainModel:
         return PlainModel(self.model, stops='\n"”')
 
-    def prompt(self, name: str, examples: Sequence[str]) -> str:
-        """All that the model reads before it writes for a label."""
-        shown = "".join(f'Here is one: "{text[:300]}"\n' for text in examples[:5])
-        request = self.request.replace("{}", name) + (f"\n{shown}Now write a different one." if shown else "")
+    def _chat(self, request: str) -> str:
         if self._lm.tokenizer.chat_template:
             chat = [{"role": "system", "content": "You write short texts."}, {"role": "user", "content": request}]
             request = self._lm.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
         return request + '"'
 
+    def prompt(self, name: str, examples: Sequence[str]) -> str:
+        """All that the model reads before it writes for a label."""
+        shown = "".join(f'Here is one: "{text[:300]}"\n' for text in examples[:5])
+        return self._chat(self.request.replace("{}", name) + (f"\n{shown}Now write a different one." if shown else ""))
+
+    def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
+        shown = "".join(f'This text sounds {name}: "{text[:300]}"\n' for text in examples[:5])
+        requests = [f'{shown}Rewrite the following text so that it sounds {name}: "{text[:600]}"' for text in sources]
+        return self._lm.complete(list(map(self._chat, requests)), self.decoding, batch_size=25)
+
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
-        times = self.times if self.quality_control else 1
-        asks = zip(names, examples, counts, strict=True)
-        written = [self._lm.complete([self.prompt(name, own)] * n * times, self.decoding) for name, own, n in asks]
+        drawn = [n * (self.times if self.quality_control else 1) for n in counts]
+        written = regrouped(self._lm.complete(repeated(map(self.prompt, names, examples), drawn), self.decoding), drawn)
         if self.quality_control is None:
             return [list(filter(is_readable, own)) for own in written]
         embed = Reader(self.encoder).embed
