@@ -38,6 +38,11 @@ EXPERIMENTS = {  # name: (module in vae_dprior.experiments, function)
     "contra": ("contra", "run_contra"),
     "contra-dev": ("contra", "run_dev"),
     "contra-speed": ("contra_speed", "run_contra_speed"),
+    "restyling": ("restyling", "run_restyling"),
+    "restyling-dev": ("restyling", "run_dev"),
+    "restyling-samples": ("restyling", "run_samples"),
+    "yelp": ("yelp", "run_yelp"),
+    "yelp-dev": ("yelp", "run_dev"),
     "growth": ("growth", "run_growth"),
     "intents": ("intents", "run_intents"),
 }

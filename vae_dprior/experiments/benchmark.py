@@ -27,6 +27,7 @@ from ..data.corpora import Corpus, load_starter, split_by_text
 from ..data.vectors import load_vectors, toy_vectors
 from ..dprior.model import DPrior
 from ..dprior.parts import ROLES, describe_parts
+from ..dprior.restyling import Editing
 from ..evaluation.continual import EMAR, Regimen
 from ..evaluation.fewshot import AllAtOnce, Episode, Scorer, embedding_classifier, tfidf_classifier
 from ..evaluation.judges import JUDGE_ENCODER, SentenceEmbedder, refuse_seen
@@ -35,7 +36,13 @@ from ..metrics.diversity import diversity
 
 # %% ../../nbs/internals/34_benchmark.ipynb #b416c942
 def _plain(value: Any) -> Any:
-    return value.settings() if isinstance(value, Part) else asdict(value) if isinstance(value, Decoding) else value
+    return (
+        value.settings()
+        if isinstance(value, Part)
+        else asdict(value)
+        if isinstance(value, Decoding | Editing)
+        else value
+    )
 
 
 def describe(method: Any) -> dict[str, Any]:
