@@ -98,7 +98,7 @@ class RoundTrip(Rival):
 
     def __init__(self, there: str = "google-t5/t5-small", back: str = "google/flan-t5-base") -> None:
         super().__init__()
-        self.there, self.back = there, back
+        self.there, self.back, self.decoding = there, back, Decoding(temperature=0.5, top_p=0.95)
 
     @cached_property
     def _models(self) -> tuple[TextToText, TextToText]:

@@ -65,7 +65,7 @@ def entrants(bench: Bench, steps: int = 400) -> dict[str, Entrant]:
         "RTT": RoundTrip(**small(there="tiny", back="tiny")),
     }
     for method in methods.values():
-        if isinstance(method, Prompted | Trained | RoundTrip):
+        if isinstance(method, Prompted | Trained):
             method.sampling(VARIED)
     options = {OURS: {"candidates": TIMES * bench.n, "decoding": VARIED}}
     return {name: bench.entrant(name, method, **options.get(name, {})) for name, method in methods.items()}
