@@ -185,8 +185,9 @@ class Entrant:
                 "scorer": scorer,
             }
             if not ledger.has(**key):
+                judge = self.bench.scorers[scorer]  # first, so that missing word vectors stop a run before it trains
                 written, made = self.written(shots, seed)
-                measures = self.bench.scorers[scorer].evaluate(self.bench.episode(shots, seed), written)
+                measures = judge.evaluate(self.bench.episode(shots, seed), written)
                 ledger.add(**key, **measures, **made)
                 print(*key.values(), f"{next(iter(measures.values())):.3f}", sep=" | ", file=sys.stderr, flush=True)
 

@@ -147,7 +147,7 @@ class Branch(Entrant):
 
 def run_variants(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable[str] | None = None) -> pd.DataFrame:
     """Train and score every variant, or `only` some. One that shares weights must come after their owner."""
-    benches = [replace(on_empathetic(out, preset, split), texts=10) for split in ("valid", "test")]
+    benches = [replace(on_empathetic(out, preset, split), texts=4) for split in ("valid", "test")]
     steps = {"tiny": 6, "laptop": 200}.get(preset, PRESETS[preset].steps)
     rows, corpus = variants(32 if preset == "tiny" else 1600), benches[0].corpus
     checks = corpus.valid[corpus.valid.label.isin(corpus.base_labels)].sample(frac=1, random_state=0)[:300]
@@ -161,7 +161,7 @@ def run_variants(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterab
         for seed in range(seeds):
             for entrant, own in zip(entrants, ledgers, strict=True):
                 entrant.score(own, variant.shots, seed, ["tfidf", "embedding"])
-        entrants[1].score(ledger, variant.shots, 0, ["diversity"])
+            entrants[1].score(ledger, variant.shots, seed, ["diversity"])
         if not variant.weights and not ledger.has(method=name, scorer="latents"):
             with quick_products():
                 measures = measure(entrants[0].trained, list(checks.text), list(checks.label))[0]
