@@ -1692,6 +1692,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                      'vae_dprior/experiments/variants.py'),
                                                  'vae_dprior.experiments.variants.Variant': ( 'experiments/variants.html#variant',
                                                                                               'vae_dprior/experiments/variants.py'),
+                                                 'vae_dprior.experiments.variants.leakage': ( 'experiments/variants.html#leakage',
+                                                                                              'vae_dprior/experiments/variants.py'),
                                                  'vae_dprior.experiments.variants.run_variants': ( 'experiments/variants.html#run_variants',
                                                                                                    'vae_dprior/experiments/variants.py'),
                                                  'vae_dprior.experiments.variants.variants': ( 'experiments/variants.html#variants',
