@@ -1166,6 +1166,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'vae_dprior/dprior/restyling.py'),
                                              'vae_dprior.dprior.restyling.count_changed': ( 'lessons/restyling.html#count_changed',
                                                                                             'vae_dprior/dprior/restyling.py'),
+                                             'vae_dprior.dprior.restyling.is_tidy': ( 'lessons/restyling.html#is_tidy',
+                                                                                      'vae_dprior/dprior/restyling.py'),
                                              'vae_dprior.dprior.restyling.without_stock_phrases': ( 'lessons/restyling.html#without_stock_phrases',
                                                                                                     'vae_dprior/dprior/restyling.py')},
             'vae_dprior.dprior.sampling': { 'vae_dprior.dprior.sampling.Draws': ( 'internals/sampling.html#draws',
