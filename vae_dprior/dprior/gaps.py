@@ -106,7 +106,7 @@ class Filler(GuidedStepper):
         closers = [reading.tokens[gap.text][reading.starts[gap.text][gap.stop]] for gap in gaps]
         for gap, closer in zip(gaps, closers, strict=True):
             word = "" if gap.seed is None else reading.texts[gap.text][gap.seed].strip()
-            bias = vocabulary.without(root(word) if word.isalpha() else "")
+            bias = vocabulary.without(root(word) if word.isalpha() else "").masked_fill(~vocabulary.plain, -math.inf)
             bias[generator.end], bias[closer] = -math.inf, _SURE
             biases.append(bias)
         new, device = context.start.new_tensor, context.start.device

@@ -36,7 +36,7 @@ class Editing:
     odds: float = 0.25  # how far the decoder is believed
     nearness: float = 12.0  # nats of style for each unit of the encoder's cosine
     bar: float = 3.5  # the style, in nats, at which a text is left alone
-    fluency: float = 0.3  # these three are weighed against the style
+    fluency: float = 0.5  # these three are weighed against the style
     similarity: float = 5.0
     change: float = 0.05  # for each word that is added or taken out
 

@@ -75,6 +75,10 @@ class Vocabulary:
         self.telling[[i for i, word in whole.items() if word not in ENGLISH_STOP_WORDS]] = 1
         self.opens = torch.zeros(size, dtype=torch.bool)  # a token that cannot be the rest of a word
         self.opens[[i for i, piece in enumerate(pieces) if re.match(r" \S|[.,!?;:]", piece)]] = True
+        self.plain = torch.zeros(size, dtype=torch.bool)  # letters, apostrophes and the marks that end a clause
+        self.plain[
+            [i for i, piece in enumerate(pieces) if re.fullmatch(r" ?([^\W\d_]+|[.,!?])|['’-][a-z]*", piece)]
+        ] = True
         self.by_initial: dict[str, list[tuple[int, str]]] = defaultdict(list)
         for i, piece in enumerate(pieces):
             if piece.strip().isalpha():
