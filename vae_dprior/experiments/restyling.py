@@ -111,13 +111,13 @@ def run_dev(out: Path, preset: str = "laptop") -> pd.DataFrame:
     return ranked(contest(on_empathetic(out, preset, "valid"), "restyling-dev", [1], [OURS, KEEPING, LATENTS]))
 
 
-def run_samples(out: Path, preset: str = "laptop") -> pd.DataFrame:
-    """Each system's one-shot rewrites of a random starter sentence for each of Empathetic's new styles."""
+def run_samples(out: Path, preset: str = "laptop", only: Iterable[str] | None = None) -> pd.DataFrame:
+    """One-shot rewrites of two random starter sentences for each new style, by every system or `only` some."""
     field = entrants(arena := on_empathetic(out, preset))
-    ledger, styles, starter = arena.ledger("restyling-samples", field), arena.styles.new_labels, load_starter()
+    ledger, styles, starter = arena.ledger("restyling-samples", field), 2 * arena.styles.new_labels, load_starter()
     sources = starter.text[~starter.label.isin(styles)].sample(len(styles), random_state=0)
     asks = pd.DataFrame({"source": sources, "label": styles})
-    for name in list(field):
+    for name in list(field if only is None else only):
         if not ledger.has(method=name):
             ledger.add(method=name, **asks.to_dict("list"), text=arena.rewrite(field.pop(name), asks, 1))
     columns = ["source", "label", "text"]
