@@ -88,4 +88,4 @@ def run_growth(out: Path, preset: str = "laptop", count: int = 50_000, steps: in
     if not ledger.has(job="fit"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             ledger.add(job="fit", **pool.submit(fit_memory, rows, preset, steps).result())
-    return pd.DataFrame(ledger.records).drop(columns="commit")
+    return pd.DataFrame(ledger.records).drop(columns=["commit", "machine"], errors="ignore")

@@ -95,6 +95,10 @@ class Ledger:
         if path.exists():
             found = json.loads(path.read_text(encoding="utf-8"))
             self.records = found["records"]
+            if found["machine"] != machine():  # the head of the file is about to name this one
+                self.records = [
+                    {**record, "machine": record.get("machine", found["machine"])} for record in self.records
+                ]
             used = [key for key in self.settings if key in settings or self.has(method=key)]
             if odd := [key for key in used if found["settings"].get(key) != self.settings[key]]:
                 raise InputError(f"{path} was made with other settings ({odd[0]}): remove it, or choose another --out.")
