@@ -18,10 +18,15 @@ def headlines(results: Path) -> list[tuple[str, str, str, str]]:
     table1 = scored(load_result(results / "table1.json")[0]).groupby(["scorer", "method", "shots"]).score.mean()
     intents = 100 * load_result(results / "intents.json")[0].groupby("method")[["accuracy", "macro_f1"]].mean()
     yelp = load_result(results / "contra-yelp.json")[0].set_index("method").AGG
+    sentiment = load_result(results / "yelp.json")[0].set_index("method")["mean"]
+    styles = load_result(results / "restyling-empathetic.json")[0].query("shots == 1").set_index("method")
     ratio = load_result(results / "speed.json")[0].query("method == 'ours'").set_index("job").ratio
 
     def by_shots(scorer: str, method: str) -> str:
         return "/".join(f"{score:.1f}" for score in table1[scorer, method])
+
+    def restyled(method: str) -> str:
+        return f"{styles.ACC[method]:.1f}/{styles.SIM[method]:.1f}"
 
     return [
         (
@@ -47,6 +52,18 @@ def headlines(results: Path) -> list[tuple[str, str, str, str]]:
             f"{intents.accuracy['VAE-DPrior']:.1f}",
             f"no new texts {intents.accuracy['no augmentation']:.1f}; a template {intents.accuracy['template']:.1f}",
             "08_intents",
+        ),
+        (
+            "Restyling into new feelings, style/similarity",
+            restyled("VAE-DPrior"),
+            f"R-VAE-AVG {restyled('R-VAE-AVG, published')}; a stock phrase added {restyled('stock phrase')}",
+            "10b_restyling",
+        ),
+        (
+            "VAE-DPrior on Yelp, mean of style and BLEU",
+            f"{sentiment['VAE-DPrior']:.1f}",
+            "; ".join(f"{name} {sentiment[f'{name}, published']:.1f}" for name in ("DRG", "DualRL", "NAST")),
+            "10c_yelp",
         ),
         (
             "ContraARAE on Yelp, AGG",
