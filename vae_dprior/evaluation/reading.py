@@ -37,11 +37,8 @@ class Changes:
             parts = []
             for old, new in changes(source, text):
                 marks = [("{}", new)] if old.split() == new.split() else [(taken, old), (added, new)]
-                parts += [
-                    " " * (len(marks) > 1 or own[0].isspace()) + mark.format(plain(own.strip()))
-                    for mark, own in marks
-                    if own
-                ]
+                apart = len(marks) > 1 or not new.startswith(tuple(".,!?;:"))  # only these touch the word before
+                parts += [" " * apart + mark.format(plain(own.strip())) for mark, own in marks if own]
             lines.append((plain(label), "".join(parts).strip()))
         return lines
 
