@@ -19,7 +19,7 @@ lab: .venv/.en_core_web_sm  ## open the course in JupyterLab
 	.venv/bin/jupyter lab --notebook-dir=nbs nbs/lessons/00_start.ipynb
 
 test: .venv/.en_core_web_sm  ## run the tests and every notebook
-	.venv/bin/pytest -n 2 -q
+	.venv/bin/pytest -n 2 --dist worksteal -q
 
 lint: $(STAMP)  ## ruff on all code, mypy on the library
 	.venv/bin/ruff check .
