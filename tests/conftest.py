@@ -7,6 +7,10 @@ os.environ["MPLBACKEND"] = "Agg"
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-released-notebooks", action="store_true", help="run every lesson and guide of each release")
+
+
 @pytest.fixture(scope="session")
 def rows():
     from vae_dprior.data.corpora import load_starter

@@ -10,9 +10,9 @@ from vae_dprior import Decoding, DPrior
 from vae_dprior.baselines.stock import stock_generate
 from vae_dprior.core.backbones import FrozenLinear, load_backbone
 from vae_dprior.core.runtime import seeded
-from vae_dprior.dprior.generator import as_cache
+from vae_dprior.decoder.context import as_cache
+from vae_dprior.decoder.stepping import GuidedStepper
 from vae_dprior.dprior.sampling import Target, draw, write
-from vae_dprior.dprior.stepping import GuidedStepper
 
 NAMES = ["calm", "a parcel that came late", "shy"]
 
@@ -31,7 +31,7 @@ def pair(request, tmp_path_factory):
             lm.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
             model = DPrior("tiny", decoder=folder, device="cpu")
-            torch.nn.init.normal_(model.network.generator.prefix.outer.weight)
+            torch.nn.init.normal_(model.network.generator.conditioner.outer.weight)
     return model, load_backbone(model.settings.decoder, "decoder")[0]
 
 
@@ -58,7 +58,7 @@ def test_fast_steps_give_the_plain_logits_while_rows_leave_and_split(pair, guida
     generator, copies = model.network.generator, 2 if guidance else 1
     context = draws_for(model).context(generator, guided=bool(guidance))
     no_bias = torch.zeros(1, lm.config.vocab_size), torch.zeros(3, dtype=torch.long)
-    stepper, tokens = GuidedStepper(generator, context, 4, guidance, *no_bias), context.start[::copies]
+    stepper, tokens = GuidedStepper(generator.language_model, context, 4, guidance, *no_bias), context.start[::copies]
     paths = [(row, []) for row in range(3)]
     for keep in [0, 1, 2], [2, 1], [1, 1, 0, 0], [3]:
         scores, ids = stepper.options(tokens, 20)
@@ -82,20 +82,23 @@ def test_greedy_texts_are_those_of_transformers_generate(pair, guidance):
 def test_packed_training_gives_the_plain_loss_and_gradient(pair):
     model, lm = pair
     generator, draws = model.network.generator, draws_for(model)
-    texts = [generator.tokenize(text) for text in ("Yes.", "The bus was late again this morning.", "I said nothing.")]
+    texts = [
+        generator.language_model.tokenize(text)
+        for text in ("Yes.", "The bus was late again this morning.", "I said nothing.")
+    ]
 
     def loss_and_gradient():
         content = draws.content.detach().requires_grad_()
-        loss = generator.nll(generator.context(content, draws.label.detach(), draws.names), texts)
+        loss = generator.language_model.nll(generator.context(content, draws.label.detach(), draws.names), texts)
         return loss, torch.autograd.grad(loss.sum(), content)[0]
 
-    fast, packed = loss_and_gradient(), generator.lm
+    fast, packed = loss_and_gradient(), generator.language_model.model
     assert any(isinstance(module, FrozenLinear) for module in packed.modules())
     try:
-        generator.lm = lm
+        generator.language_model.model = lm
         torch.testing.assert_close(fast, loss_and_gradient(), atol=1e-3, rtol=1e-3)
     finally:
-        generator.lm = packed
+        generator.language_model.model = packed
     assert fast[1].abs().sum() > 0
 
 
@@ -118,7 +121,10 @@ def test_steering_can_forbid_an_early_end_and_a_second_use_of_a_word(trained):
             return write(generator, vocabulary, draws, 0, Decoding(), 40)
 
     def repeats(texts):
-        used = [[token for token in generator.tokenize(text) if vocabulary.telling[token]] for text in texts]
+        used = [
+            [token for token in generator.language_model.tokenize(text) if vocabulary.content_words[token]]
+            for text in texts
+        ]
         return sum(len(own) - len(set(own)) for own in used)
 
     assert len(" ".join(written(length=50))) > 1.1 * len(" ".join(written()))

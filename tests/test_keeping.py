@@ -15,7 +15,7 @@ from vae_dprior import MMD, ContraARAE, DPrior, InputError
 from vae_dprior.cli import main
 from vae_dprior.core import checkpoints
 from vae_dprior.core.backbones import load_backbone
-from vae_dprior.core.runs import Run, is_finished
+from vae_dprior.core.runs import TrainingRun, is_finished
 from vae_dprior.core.training import Trainer
 
 KINDS = {"dprior": DPrior, "contra-arae": ContraARAE}
@@ -57,7 +57,7 @@ from vae_dprior.core import runs
 def save(*args, save=runs.save_checkpoint):  # dies between the snapshot and the checkpoint
     os.kill(os.getpid(), 9) if args[1]["steps"] == 7 else save(*args)
 
-runs.Run.every, runs.save_checkpoint = 0, save
+runs.TrainingRun.every, runs.save_checkpoint = 0, save
 main(sys.argv[1:])
 """
 
@@ -99,7 +99,7 @@ def test_a_nan_names_its_step_and_term_and_keeps_the_last_good_checkpoint(kind, 
         for weight in trainer.adam.param_groups[0]["params"]:
             weight.data.fill_(torch.nan)
 
-    monkeypatch.setattr(Run, "every", 0)
+    monkeypatch.setattr(TrainingRun, "every", 0)
     for step in 1, 6:  # in each stage
         with (
             monkeypatch.context() as patch,

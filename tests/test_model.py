@@ -14,7 +14,6 @@ from vae_dprior import ContentPrior, DPrior, InputError, MixturePrior, NearestTo
 from vae_dprior.core.runs import is_finished
 from vae_dprior.core.training import Trainer
 from vae_dprior.data.corpora import text_key
-from vae_dprior.dprior.sampling import as_text
 from vae_dprior.evaluation.judges import refuse_seen
 
 
@@ -129,10 +128,10 @@ def test_a_barely_trained_model_still_writes_what_was_asked(rows):
 
 
 def test_accents_survive_and_broken_characters_do_not(trained):
-    generator = trained.network.generator
-    tokens = generator.tokenize("It’s a café. So nice 😀")
-    assert as_text(generator, tokens) == "It’s a café. So nice 😀"
-    assert as_text(generator, [*tokens[:-2], generator.end]) == "It’s a café."
+    language_model = trained.network.language_model
+    tokens = language_model.tokenize("It’s a café. So nice 😀")
+    assert language_model.as_text(tokens) == "It’s a café. So nice 😀"
+    assert language_model.as_text([*tokens[:-2], language_model.end]) == "It’s a café."
 
 
 def test_a_long_text_is_cut_with_one_warning(rows):
@@ -147,10 +146,15 @@ def test_only_the_layers_asked_for_change(rows, layers, changed):
         fit(rows, tune_layers=layers, content_free_nats=0).network.state_dict(),
     )
     moved = [name for name in before if before[name].shape != after[name].shape or not before[name].equal(after[name])]
-    assert {name.split(".")[4] for name in moved if name.startswith("generator.lm.model.layers")} == changed
+    assert {name.split(".")[5] for name in moved if ".model.model.layers." in name} == changed
     assert layers == -1 or not any("embed_tokens" in name or "lm_head" in name for name in moved)
-    assert not any(name.startswith("reader.") for name in moved)
-    for part in "content_encoder.top", "label_encoder.top", "generator.prefix", "content_prior.projection":
+    assert not any(name.startswith("pretrained_encoder.") for name in moved)
+    for part in (
+        "content_encoder.task_layer",
+        "label_encoder.task_layer",
+        "generator.conditioner",
+        "content_prior.projection",
+    ):
         assert any(name.startswith(part) for name in moved), part
 
 

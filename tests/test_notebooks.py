@@ -20,8 +20,8 @@ NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_c
 SLOW_IMPORTS = ["nbdev.test", "seaborn", "sklearn.linear_model", "accelerate", "transformers.modeling_utils"]
 # A folder imports only from those before it.
 LAYERS = [
-    *("errors", "exercises", "data", "core", "latent", "constraints", "metrics"),
-    *("dprior", "arae", "baselines", "evaluation", "experiments", "cli"),
+    *("errors", "forwarding", "exercises", "data", "core", "latent", "constraints", "metrics"),
+    *("decoder", "dprior", "arae", "baselines", "evaluation", "experiments", "cli"),
 ]
 
 
@@ -52,6 +52,20 @@ def test_export_is_fresh(tmp_path):
         shutil.copy(ROOT / name, tmp_path / name)
     nbdev("nbdev-export", cwd=tmp_path)
     assert modules(tmp_path) == modules(ROOT), "run nbdev-export"
+
+
+def test_an_internal_notebook_is_where_its_module_is():
+    internals = ROOT / "nbs" / "internals"
+    for path in (path for path in NOTEBOOKS if path.is_relative_to(internals)):
+        module = re.search(r"#\| default_exp ([\w.]+)", path.read_text("utf-8"))[1]
+        # Neither nbdev nor Quarto reads a file whose name begins with an underscore.
+        assert path.relative_to(internals).with_suffix("").parts == tuple(module.strip("_").split("."))
+
+
+def test_the_sidebar_reaches_every_page():
+    entries = re.findall(r"[\w/]*(?:\*+|\.ipynb)$", (ROOT / "nbs" / "sidebar.yml").read_text("utf-8"), re.M)
+    reached = {path for entry in entries for path in (ROOT / "nbs").glob(entry.replace("**", "**/*"))}
+    assert set(NOTEBOOKS) <= reached
 
 
 def test_folders_import_only_from_earlier_ones():

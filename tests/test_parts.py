@@ -19,13 +19,13 @@ def test_a_part_trains_writes_and_is_saved(kind, rows, tmp_path):
     role = next(role for role, base in ROLES.items() if issubclass(kind, base))
     part = kind(8) if kind in SIZED else kind()
     model = DPrior("tiny", content_free_nats=0, **{role: part})  # a KL within its free nats teaches nothing
-    before = copy.deepcopy(model.network.get_submodule(role).state_dict())
+    before = copy.deepcopy(model.network.parts()[role].state_dict())
     model.fit(rows.text[:32], rows.label[:32], steps=4)
-    for name, weight in model.network.get_submodule(role).named_parameters():
+    for name, weight in model.network.parts()[role].named_parameters():
         assert weight.ne(before[name]).any(), f"{name} did not learn"
     written = model.generate("calm", 2, candidates=4, seed=0)
     for again in DPrior.from_pretrained(model.save_pretrained(tmp_path)), copy.deepcopy(model):
-        assert type(again.network.get_submodule(role)) is kind
+        assert type(again.network.parts()[role]) is kind
         assert len(written) == 2 and again.generate("calm", 2, candidates=4, seed=0).equals(written)
 
 

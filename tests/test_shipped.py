@@ -8,7 +8,7 @@ import pytest
 from vae_dprior import DPrior, LabelMargin, Steering
 from vae_dprior.cli import main
 from vae_dprior.data.corpora import load_starter
-from vae_dprior.dprior.model import SHIPPED
+from vae_dprior.dprior.loading import SHIPPED
 from vae_dprior.evaluation.judges import refuse_seen
 from vae_dprior.experiments.results import checkpoint_hash, load_result
 from vae_dprior.experiments.shipped import FEELINGS
@@ -45,10 +45,14 @@ def test_it_never_saw_a_label_that_it_is_scored_on(model):
 
 def test_the_decoder_listens_to_the_content_latent(model):
     rows, generator = load_starter().sample(8, random_state=0), model.network.generator
-    latents, tokens = model.encode(rows.text, rows.label), [generator.tokenize(text) for text in rows.text]
+    latents, tokens = (
+        model.encode(rows.text, rows.label),
+        [generator.language_model.tokenize(text) for text in rows.text],
+    )
     content, label = latents.content.mean.to(model.device), latents.label.mean.to(model.device)
     own, other = (
-        generator.nll(generator.context(z, label, list(rows.label)), tokens) for z in (content, content.roll(1, 0))
+        generator.language_model.nll(generator.context(z, label, list(rows.label)), tokens)
+        for z in (content, content.roll(1, 0))
     )
     assert (other - own).mean() > 3
 

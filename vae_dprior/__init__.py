@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import forwarding
+
 __version__ = "0.1.0"
+
+forwarding.install()
 
 _HOMES = {
     "dprior.model": ["DPrior"],
@@ -30,8 +34,32 @@ _HOMES = {
     "evaluation.report": ["report"],
     "evaluation.latents": ["interpolate"],
     "dprior.steering": ["Steering"],
-    "dprior.restyling": ["Editing"],
+    "dprior.transfer.search": ["Editing"],
     "evaluation.reading": ["show_changes", "rating_sheet"],
+    "dprior.encoders": ["ContentEncoder", "LabelEncoder"],
+    "dprior.objective": ["ExtraLoss", "ForwardPass"],
+    "decoder.conditioner": ["Conditioner", "PrefixNetwork"],
+    "decoder.context": ["Conditioning"],
+    "dprior.transfer.restylers": ["Restyler", "EditRestyler", "LatentRestyler"],
+    "data.corpora": [
+        "load_starter",
+        "load_requests",
+        "load_empathetic",
+        "load_personality",
+        "load_fewrel",
+        "load_banking77",
+        "load_tacred",
+    ],
+    "data.style_corpora": [
+        "load_empathetic_style",
+        "load_personality_style",
+        "load_yelp",
+        "load_imdb",
+        "load_political",
+        "load_cola",
+    ],
+    "data.toy": ["toy_reviews"],
+    "evaluation.continual": ["EMAR"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_MODULES)
@@ -51,7 +79,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         LowPerplexity as LowPerplexity,
         RandomChoice as RandomChoice,
     )
-    from .dprior.restyling import Editing as Editing
+    from .dprior.transfer.search import Editing as Editing
     from .dprior.steering import Steering as Steering
     from .errors import InputError as InputError
     from .evaluation.augmenter import Augmenter as Augmenter
@@ -81,6 +109,49 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         GaussianLabelPrior as GaussianLabelPrior,
     )
     from .latent.regularizers import Regularizer as Regularizer, MMD as MMD, NoRegularizer as NoRegularizer
+    from .dprior.encoders import (
+        ContentEncoder as ContentEncoder,
+        LabelEncoder as LabelEncoder,
+    )
+    from .dprior.objective import (
+        ExtraLoss as ExtraLoss,
+        ForwardPass as ForwardPass,
+    )
+    from .decoder.conditioner import (
+        Conditioner as Conditioner,
+        PrefixNetwork as PrefixNetwork,
+    )
+    from .decoder.context import (
+        Conditioning as Conditioning,
+    )
+    from .dprior.transfer.restylers import (
+        Restyler as Restyler,
+        EditRestyler as EditRestyler,
+        LatentRestyler as LatentRestyler,
+    )
+    from .data.corpora import (
+        load_starter as load_starter,
+        load_requests as load_requests,
+        load_empathetic as load_empathetic,
+        load_personality as load_personality,
+        load_fewrel as load_fewrel,
+        load_banking77 as load_banking77,
+        load_tacred as load_tacred,
+    )
+    from .data.style_corpora import (
+        load_empathetic_style as load_empathetic_style,
+        load_personality_style as load_personality_style,
+        load_yelp as load_yelp,
+        load_imdb as load_imdb,
+        load_political as load_political,
+        load_cola as load_cola,
+    )
+    from .data.toy import (
+        toy_reviews as toy_reviews,
+    )
+    from .evaluation.continual import (
+        EMAR as EMAR,
+    )
 
 
 def __getattr__(name: str) -> Any:

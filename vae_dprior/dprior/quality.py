@@ -17,14 +17,13 @@ import torch
 from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
-from torch.nn.utils.rnn import pad_sequence
 
 from ..core.parts import Part
 from ..data.corpora import text_key
 from ..data.inputs import check_number
 from ..data.words import unquote, words
+from ..decoder.language_model import LanguageModel
 from .encoders import by_length
-from .generator import Generator
 from ..errors import InputError
 
 # %% ../../nbs/lessons/10_quality.ipynb #30953f97
@@ -86,45 +85,41 @@ def anchor(embed: Callable[[Sequence[str]], Tensor], name: str, examples: Sequen
 
 # %% ../../nbs/lessons/10_quality.ipynb #2c187f97
 class Questioner:
-    """A generator's language model as a reader, without any prefix. It reads each distinct text once."""
+    """A language model as a judge of texts, without any latents. It reads each distinct text once."""
 
-    def __init__(self, generator: Generator) -> None:
-        self.generator, self.head = generator, generator.lm.get_output_embeddings().weight
-        self.states: dict[str, Tensor] = {}
+    def __init__(self, language_model: LanguageModel) -> None:
+        self.language_model = language_model
+        self.states: dict[str, Tensor] = {}  # for each text, the state that predicts the question's answer
+
+    def _read(self, texts: Sequence[str]) -> None:
+        language_model = self.language_model
+        question = [language_model.end, *language_model.ids("This text is an example of being")]
+        ids = [language_model.tokenize(text)[:-1][:200] + question for text in texts]
+        for rows in by_length(ids, 24):
+            for i, states in zip(rows, language_model.states([ids[i] for i in rows]), strict=True):
+                self.states[texts[i]] = states[len(ids[i]) - 1].clone()
 
     @torch.no_grad()
     def __call__(self, texts: Sequence[str], names: Sequence[str]) -> Tensor:
         """The logit of each name after each text, less the mean logit there. Shape: (texts, names)."""
-        tokenize, new = self.generator.tokenize, [text for text in dict.fromkeys(texts) if text not in self.states]
-        question = [
-            self.generator.end,
-            *self.generator.tokenizer("This text is an example of being", add_special_tokens=False).input_ids,
-        ]
-        ids = [torch.tensor(tokenize(text)[:-1][:200] + question, device=self.head.device) for text in new]
-        for rows in by_length(ids, 24):
-            states = self.generator.lm.base_model(
-                pad_sequence([ids[i] for i in rows], batch_first=True), use_cache=False
-            )[0]
-            self.states |= {new[i]: own[len(ids[i]) - 1].clone() for i, own in zip(rows, states, strict=True)}
-        starts = [[tokenize(word)[0] for word in name.split() or [name]] for name in names]
-        spelt = torch.stack([self.head[tokens].mean(dim=0) for tokens in starts]) - self.head.mean(dim=0)
-        return torch.stack([self.states[text] for text in texts]) @ spelt.T
+        self._read([text for text in dict.fromkeys(texts) if text not in self.states])
+        head = self.language_model.head.weight
+        first_tokens = [[self.language_model.tokenize(word)[0] for word in name.split() or [name]] for name in names]
+        name_vectors = torch.stack([head[tokens].mean(dim=0) for tokens in first_tokens]) - head.mean(dim=0)
+        return torch.stack([self.states[text] for text in texts]) @ name_vectors.T
 
     @torch.no_grad()
     def surprise(self, texts: Sequence[str]) -> Tensor:
         """The log of each text's perplexity, read after a line break. Shape: (texts,)."""
-        ids = [
-            torch.tensor([self.generator.end, *self.generator.tokenize(text)[:200]], device=self.head.device)
-            for text in texts
-        ]
-        found = self.head.new_zeros(len(texts))
+        language_model = self.language_model
+        ids = [[language_model.end, *language_model.tokenize(text)[:200]] for text in texts]
+        surprises = torch.zeros(len(texts), device=language_model.device)
         for rows in by_length(ids, 12):
-            logits = self.generator.lm(
-                pad_sequence([ids[i][:-1] for i in rows], batch_first=True), use_cache=False
-            ).logits
-            for i, own in zip(rows, logits, strict=True):
-                found[i] = cross_entropy(own[: len(ids[i]) - 1], ids[i][1:])
-        return found
+            batch_logits = language_model.logits(language_model.states([ids[i][:-1] for i in rows]))
+            for i, logits in zip(rows, batch_logits, strict=True):
+                targets = torch.tensor(ids[i][1:], device=logits.device)
+                surprises[i] = cross_entropy(logits[: len(targets)], targets)
+        return surprises
 
 # %% ../../nbs/lessons/10_quality.ipynb #116275a6
 class LabelMargin(QualityControl):

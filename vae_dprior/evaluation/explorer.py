@@ -13,7 +13,7 @@ from typing import Any
 
 from ..data.vectors import eval_library
 from ..dprior.model import DPrior
-from ..dprior.restyling import Editing
+from ..dprior.transfer.search import Editing
 from ..errors import InputError
 from .reading import show_changes
 

@@ -42,7 +42,7 @@ def shuffled_costs(
 ) -> dict[str, float]:
     """The mean -log p of `texts` in nats, with their own latents and names, and with each from another text."""
     generator, order = model.network.generator, torch.randperm(len(texts))
-    tokens = [generator.tokenize(text)[: model.settings.max_tokens] for text in texts]
+    tokens = [generator.language_model.tokenize(text)[: model.settings.max_tokens] for text in texts]
     own, other = torch.arange(len(texts)), order.roll(1)[order.argsort()]  # no text is its own other
     swaps = {
         "nothing": (own, own, own),
@@ -54,7 +54,7 @@ def shuffled_costs(
     for what, (c, y, n) in swaps.items():
         for rows in by_length(tokens, 16):
             context = generator.context(content[c[rows]], label[y[rows]], [names[i] for i in n[rows]])
-            costs[what] += float(generator.nll(context, [tokens[i] for i in rows]).sum()) / len(texts)
+            costs[what] += float(generator.language_model.nll(context, [tokens[i] for i in rows]).sum()) / len(texts)
     return costs
 
 # %% ../../nbs/lessons/18_report.ipynb #23d665fb
