@@ -24,7 +24,7 @@ import pandas as pd
 from vae_dprior.data.formats import (
     MOST_BYTES,
     Row,
-    decode,
+    bytes_to_text,
     is_blank,
     json_rows,
     separated_rows,
@@ -106,6 +106,7 @@ class _Wanted:
 
     text: Column
     label: Column
+    has_header: bool | None
 
     def header(self, rows: list[Row]) -> tuple[tuple[int, ...], int] | None:
         """The merit and the index of the best header among the first `rows`, if there is one."""
@@ -126,7 +127,9 @@ class _Wanted:
 
     def split(self, rows: list[Row]) -> tuple[list[Any], list[Row]]:
         """The column names and the rows below them. Columns that are chosen by number need no header."""
-        if found := self.header(rows):
+        if rows and self.has_header:
+            return rows[0].cells, rows[1:]
+        if self.has_header is None and (found := self.header(rows)):
             return rows[found[1]].cells, rows[found[1] + 1 :]
         if not rows:
             return [], []
@@ -203,13 +206,15 @@ def _read_workbook(data: bytes, wanted: _Wanted, notes: list[str]) -> list[Row]:
     return [Row(row.place, row.cells + [""] * (width - len(row.cells))) for row in rows]
 
 
-def _read_table(data: bytes, suffix: str, wanted: _Wanted, notes: list[str]) -> tuple[list[Any], list[Row]]:
+def _read_table(
+    data: bytes, suffix: str, encoding: str | None, wanted: _Wanted, notes: list[str]
+) -> tuple[list[Any], list[Row]]:
     """The column names and the rows of a file of any format. Warnings are added to `notes`."""
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{suffix} files cannot be read: save the table as CSV, JSON or xlsx")
     if data and (suffix in (".xlsx", ".xlsm") or data.startswith(b"PK\x03\x04")):
         return wanted.split(_read_workbook(data, wanted, notes))
-    text = decode(data)
+    text = bytes_to_text(data, encoding)
     if fenced := re.fullmatch(r"\s*```\w*([\r\n].*[\r\n])```\s*", text, re.DOTALL):  # copied from a web page
         text = fenced[1]
     if not text.strip():
@@ -305,7 +310,12 @@ def _without_collecting() -> Iterator[None]:
 
 
 def read_texts(
-    path: str | os.PathLike[str], *, text_column: Column = None, label_column: Column = None
+    path: str | os.PathLike[str],
+    *,
+    text_column: Column = None,
+    label_column: Column = None,
+    encoding: str | None = None,
+    header: bool | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, JSON, JSON Lines or xlsx file, or a file with one text a line.
 
@@ -315,7 +325,7 @@ def read_texts(
 
     Raises `FileNotFoundError` if there is no such file, and `InputError` if it is empty, damaged or ambiguous.
     """
-    file, wanted = Path(path).expanduser(), _Wanted(text_column, label_column)
+    file, wanted = Path(path).expanduser(), _Wanted(text_column, label_column, header)
     try:
         with file.open("rb") as stream:  # a pipe has no size, so it is read up to the limit
             data = None if file.stat().st_size > MOST_BYTES else stream.read(MOST_BYTES + 1)
@@ -330,7 +340,7 @@ def read_texts(
     notes: list[str] = []
     try:
         with _without_collecting():
-            frame = _to_frame(*_read_table(data, file.suffix.lower(), wanted, notes), wanted, notes)
+            frame = _to_frame(*_read_table(data, file.suffix.lower(), encoding, wanted, notes), wanted, notes)
     except InputError as error:
         raise InputError(f"{file}: {error}") from error.__cause__
     for note in notes:
