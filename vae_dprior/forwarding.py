@@ -35,6 +35,8 @@ MOVED = {
     "dprior.encoders:Top": "dprior.encoders:TaskLayer",
     "dprior.model:SHIPPED": "dprior.loading:SHIPPED",
     "dprior.parts:describe_parts": "dprior.saved_parts:describe_parts",
+    "arae.lexicon:pieces": "arae.lexicon:split_tokens",
+    "arae.lexicon:Lexicon.decode": "detokenize",
     "dprior.encoders:ContentEncoder.top": "task_layer",
     "dprior.encoders:LabelEncoder.top": "task_layer",
     "dprior.network:Network.reader": "pretrained_encoder",

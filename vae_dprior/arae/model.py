@@ -175,7 +175,7 @@ class ContraARAE(Model):
                 read, spread = [rows[i] for i in batch], noise / math.sqrt(settings.width)
                 written = self.network.seq2seq.rewrite(read, domain, how, settings.max_tokens, spread)
                 for i, row, score in zip(batch, *written, strict=True):
-                    done[i] = self.lexicon.decode(row, texts[i]), score
+                    done[i] = self.lexicon.detokenize(row, texts[i]), score
         return [done[i] for i in range(len(texts))]
 
     def transfer(

@@ -91,5 +91,5 @@ class DRG:
             rests, domain = [self.split(text)[0] for text in own.source], self.labels.index(label)
             read = [self._read(*parts) for parts in zip(rests, self.retrieve(rests, domain), strict=True)]
             written = self.seq2seq.rewrite(read, domain, Decoding("greedy"), self.settings.max_tokens)[0]
-            table.loc[own.index, "text"] = list(map(self.lexicon.decode, written, rests))
+            table.loc[own.index, "text"] = list(map(self.lexicon.detokenize, written, rests))
         return table

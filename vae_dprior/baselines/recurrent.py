@@ -133,7 +133,7 @@ class RVAE(Recurrent):
         others = dict(self._means)
         target = others.pop(name) if name in others else self._mean(self.read([name, *examples]))
         style = self.least_change(style, torch.stack([target, *others.values()])) if self.counterfactual else target
-        return list(map(self.lexicon.decode, self.decode(content, style)))
+        return list(map(self.lexicon.detokenize, self.decode(content, style)))
 
 # %% ../../nbs/internals/baselines/recurrent.ipynb #d53e3248
 class ZF(Recurrent):
@@ -165,4 +165,4 @@ class ZF(Recurrent):
     def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
         known = self.points[self.ids == self.known.index(name)] if name in self.known else None
         style = self.style(self.reader.embed([name, *examples]) if known is None else known).mean(dim=0)
-        return list(map(self.lexicon.decode, self.decode(self.encode(self.read(sources)), style)))
+        return list(map(self.lexicon.detokenize, self.decode(self.encode(self.read(sources)), style)))
