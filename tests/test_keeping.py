@@ -13,7 +13,6 @@ from safetensors.torch import load_file
 
 from vae_dprior import MMD, ContraARAE, DPrior, InputError
 from vae_dprior.cli import main
-from vae_dprior.core import checkpoints
 from vae_dprior.core.backbones import load_backbone
 from vae_dprior.core.runs import TrainingRun, is_finished
 from vae_dprior.core.training import Trainer
@@ -129,8 +128,9 @@ def test_only_a_models_own_folder_is_overwritten_unasked(kind, reviews, tmp_path
 @pytest.mark.parametrize(("moves", "steps"), [(0, 2), (1, 3)])
 def test_a_save_that_is_cut_leaves_one_whole_model(moves, steps, reviews, tmp_path, monkeypatch):
     fit(ContraARAE, reviews, 2).save_pretrained(tmp_path)
-    left, replace = iter(range(moves, -1, -1)), checkpoints.replace_durably
-    monkeypatch.setattr(checkpoints, "replace_durably", lambda *paths: replace(*paths) if next(left) else 1 / 0)
+    moves_left = iter(range(moves, -1, -1))
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: replace(*paths) if next(moves_left) else 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fit(ContraARAE, reviews, 3).save_pretrained(tmp_path, overwrite=True)
     loaded = ContraARAE.from_pretrained(tmp_path, device="cpu")

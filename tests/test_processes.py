@@ -34,8 +34,8 @@ def work():
     rows, rank, log = toy_reviews(60), os.environ["RANK"], {"saves": 0, "written": 0, "drift": 0.0, "losses": []}
 
     def stepped(args, values):
-        own = torch.cat([w.detach().flatten() for group in args[0].adam.param_groups for w in group["params"]])
-        log["drift"] += float((own - runs.agreed(own)).abs().max())
+        weights = torch.cat([w.detach().flatten() for group in args[0].adam.param_groups for w in group["params"]])
+        log["drift"] += float((weights - runs.agreed(weights)).abs().max())
         log["losses"].append(values["loss"])
         log["precision"] = args[0].accelerator.mixed_precision
 

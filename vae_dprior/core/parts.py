@@ -17,7 +17,7 @@ from ..errors import InputError
 class Part(nn.Module):
     """A swappable piece of a model. Keep each constructor argument as an attribute of the same name."""
 
-    in_use = False  # by some model
+    in_use = False  # whether a model has taken it
     _call: tuple[tuple[Any, ...], dict[str, Any]]  # how the constructor was called
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -32,7 +32,7 @@ class Part(nn.Module):
         """The constructor's arguments that are plain values."""
         names = inspect.signature(type(self).__init__).parameters
         values = {name: getattr(self, name) for name in names if name in vars(self)}
-        return {name: v for name, v in values.items() if isinstance(v, bool | int | float | str | None)}
+        return {name: value for name, value in values.items() if isinstance(value, bool | int | float | str | None)}
 
     def checked(self, method: str, *args: Any, shape: tuple[int, ...]) -> Tensor:
         """Call one of the part's methods. Raises `InputError` unless it returns a tensor of this `shape`."""

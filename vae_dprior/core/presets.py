@@ -16,10 +16,11 @@ S = TypeVar("S", bound=Any)
 
 # %% ../../nbs/internals/core/presets.ipynb #e9ba5014
 def from_preset(presets: Mapping[str, S], preset: str, changes: Mapping[str, Any]) -> S:
-    """One of some dataclasses, with `changes`. Raises `InputError` for an unknown preset or setting."""
+    """A copy of the dataclass `presets[preset]`, with `changes`. Raises `InputError` for an unknown name."""
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}: choose from {', '.join(presets)}.")
     known = [field.name for field in fields(presets[preset])]
-    if unknown := [name for name in changes if name not in known]:
-        raise InputError(f"There is no setting {unknown[0]!r}: choose from {', '.join(known)}.")
+    for name in changes:
+        if name not in known:
+            raise InputError(f"There is no setting {name!r}: choose from {', '.join(known)}.")
     return replace(presets[preset], **changes)

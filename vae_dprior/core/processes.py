@@ -7,8 +7,7 @@ __all__ = ['T', 'Place', 'place', 'agreed', 'agree_on', 'shared_out', 'accelerat
 
 # %% ../../nbs/internals/core/processes.ipynb #d896dd63
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -37,7 +36,8 @@ def place() -> Place:
 
 def _join() -> bool:
     """Meet the other processes, the first time, and say whether they work on CPUs."""
-    state = PartialState() if PartialState._shared_state else PartialState(cpu=not torch.cuda.is_available())
+    has_met = bool(PartialState._shared_state)
+    state = PartialState() if has_met else PartialState(cpu=not torch.cuda.is_available())
     if state.num_processes != place().world_size:
         raise InputError(
             f"WORLD_SIZE says that there are {place().world_size} processes, "
@@ -51,23 +51,25 @@ def agreed(value: T) -> T:
     if place().world_size == 1:
         return value
     _join()
-    return broadcast_object_list([value])[0]
+    (first_value,) = broadcast_object_list([value])
+    return first_value
 
 
 def agree_on(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Set these of a module's weights and buffers to the first process's."""
     if place().world_size > 1:
-        load_weights(module, agreed({name: weight.cpu() for name, weight in weights.items()}), set())
+        on_cpu = {name: weight.cpu() for name, weight in weights.items()}
+        load_weights(module, agreed(on_cpu), expected=set())
 
 
 def shared_out(work: Callable[[int], list[T]], jobs: int) -> list[T]:
     """All that `work(0)` to `work(jobs - 1)` return, in order. Each process does its share."""
-    number, count = place()
-    done: Sequence[tuple[int, list[T]]] = [(job, work(job)) for job in range(number, jobs, count)]
-    if count > 1:
+    rank, world_size = place()
+    results_of = {job: work(job) for job in range(rank, jobs, world_size)}
+    if world_size > 1:
         _join()
-        done = sorted(gather_object(done))
-    return list(chain.from_iterable(results for _, results in done))
+        results_of = dict(gather_object(list(results_of.items())))
+    return [result for job in range(jobs) for result in results_of[job]]
 
 # %% ../../nbs/internals/core/processes.ipynb #cbc6ff80
 class _Alone:
@@ -75,25 +77,23 @@ class _Alone:
 
     scaler = None
 
-    def prepare(self, *things: Any) -> tuple[Any, ...]:
-        return things
+    def prepare(self, *objects: Any) -> tuple[Any, ...]:
+        return objects
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
 
-    def clip_grad_norm_(self, weights: Iterable[Tensor], most: float) -> Tensor:
-        return torch.nn.utils.clip_grad_norm_(weights, most)
+    def clip_grad_norm_(self, weights: Iterable[Tensor], max_norm: float) -> Tensor:
+        return torch.nn.utils.clip_grad_norm_(weights, max_norm)
 
 
 def accelerator() -> Any:
     """An `Accelerator` as it was configured, or a stand-in if it was not."""
-    if (
-        place().world_size == 1
-        and not AcceleratorState._shared_state
-        and "ACCELERATE_MIXED_PRECISION" not in os.environ
-    ):
+    is_launched = place().world_size > 1
+    is_configured = bool(AcceleratorState._shared_state) or "ACCELERATE_MIXED_PRECISION" in os.environ
+    if not is_launched and not is_configured:
         return _Alone()
     # A stage leaves some weights unused, and a prior's buffers change their size between stages.
     options = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
-    cpu = place().world_size > 1 and _join()
-    return Accelerator(device_placement=False, cpu=cpu, kwargs_handlers=[options])
+    on_cpus = _join() if is_launched else False
+    return Accelerator(device_placement=False, cpu=on_cpus, kwargs_handlers=[options])

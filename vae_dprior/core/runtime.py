@@ -22,16 +22,24 @@ from ..errors import InputError, first_line
 def seeded(seed: int | None, *stream: int) -> Iterator[None]:
     """Seed PyTorch inside the block, and restore its state after. `None` takes a fresh seed."""
     entropy = secrets.randbits(63) if seed is None else check_count(seed, "seed", least=0)
+    sequence = np.random.SeedSequence([entropy, len(stream), *stream])
+    stream_seed = int(sequence.generate_state(1)[0])
     with torch.random.fork_rng():
-        torch.manual_seed(int(np.random.SeedSequence([entropy, len(stream), *stream]).generate_state(1)[0]))
+        torch.manual_seed(stream_seed)
         yield
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        local_rank = os.environ.get("LOCAL_RANK")  # as a launcher sets it
+        return "cuda" if local_rank is None else f"cuda:{local_rank}"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
     """The device asked for, or else the best at hand. Raises `InputError` if it cannot be used."""
     if device is None:
-        own = f"cuda:{os.environ['LOCAL_RANK']}" if "LOCAL_RANK" in os.environ else "cuda"  # as a launcher sets it
-        device = own if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        device = _best_device()
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:

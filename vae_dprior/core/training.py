@@ -25,12 +25,16 @@ from ..errors import InputError
 # %% ../../nbs/lessons/08_training.ipynb #ebb34d03
 def epoch_batches(lengths: Tensor, label_ids: Tensor, batch_size: int) -> list[Tensor]:
     """One epoch's row numbers, in shuffled batches of like length. Rows of rare labels come more than once."""
-    sizes = torch.bincount(label_ids).float()
-    repeats = (sizes[sizes > 0].mean() / sizes[label_ids]).sqrt().clamp(min=1)
-    rows = torch.repeat_interleave((repeats + torch.rand(len(repeats))).long())  # rounded up or down at random
+    label_sizes = torch.bincount(label_ids).float()
+    mean_size = label_sizes[label_sizes > 0].mean()
+    repeats = (mean_size / label_sizes[label_ids]).sqrt().clamp(min=1)  # (rows,)
+    repeats = (repeats + torch.rand(len(repeats))).long()  # rounded up or down at random
+    rows = torch.repeat_interleave(repeats)
     rows = rows[torch.randperm(len(rows))]
-    pools = [pool[lengths[pool].argsort(stable=True)] for pool in rows.split(50 * batch_size)]
-    batches = [batch for pool in pools for batch in pool.split(batch_size)]
+    batches: list[Tensor] = []
+    for pool in rows.split(50 * batch_size):
+        by_length = pool[lengths[pool].argsort(stable=True)]
+        batches += by_length.split(batch_size)
     return [batches[i] for i in torch.randperm(len(batches))]
 
 
@@ -65,12 +69,18 @@ class Progress:
     @property
     def share(self) -> float:
         """The share of the budget that is spent."""
-        return self.step / self.steps if self.steps else self.seconds / (60 * (self.minutes or math.inf))
+        if self.steps:
+            return self.step / self.steps
+        if self.minutes:
+            return self.seconds / (60 * self.minutes)
+        return 0.0
 
 
 def rate_factor(step: int, share: float) -> float:
     """The learning rate's multiplier: up over 10 steps, level, and down to a tenth over the last 40% of the run."""
-    return min((step + 1) / 10, 1.0, max(0.1, 0.1 + 0.9 * (1 - share) / 0.4))
+    warm_up = (step + 1) / 10
+    decay = max(0.1, 0.1 + 0.9 * (1 - share) / 0.4)
+    return min(warm_up, 1.0, decay)
 
 # %% ../../nbs/lessons/08_training.ipynb #1150e1da
 class _Logged(nn.Module):
@@ -81,9 +91,17 @@ class _Logged(nn.Module):
         self.objective = objective
 
     def forward(self, *args: Any) -> dict[str, Tensor]:
-        return {name: term if name == "loss" else term.detach() for name, term in self.objective(*args).items()}
+        terms = self.objective(*args)
+        return {name: term if name == "loss" else term.detach() for name, term in terms.items()}
 
 
+def _progress_bar(stage: int, hidden: bool) -> tqdm:
+    """A bar from 0 to 100, on standard error."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+    options = {"disable": True} if hidden else {}  # disable=False would overrule TQDM_DISABLE
+    return tqdm(total=100, desc=f"Training, stage {stage}", bar_format=layout, mininterval=1, **options)
+
+# %% ../../nbs/lessons/08_training.ipynb #e4f2c7cb
 class Trainer:
     """Minimise `objective(batch, stage)["loss"]`, and log every term that it returns.
 
@@ -102,12 +120,15 @@ class Trainer:
         progress: Progress,
         seed: int,
     ) -> None:
-        self.accelerator, (self.process, processes) = accelerator(), place()
+        self.accelerator = accelerator()
+        self.rank, world_size = place()
         self.rates = [group["lr"] for group in groups]
         self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         self.objective, self.optimizer = self.accelerator.prepare(_Logged(objective), self.adam)
-        self.batches = islice(batches, self.process, None, processes)
-        self.make_batch, self.progress, self.seed = make_batch, progress, seed
+        self.batches = islice(batches, self.rank, None, world_size)  # the processes take batches in rotation
+        self.make_batch = make_batch
+        self.progress = progress
+        self.seed = seed
 
     def resume(self, progress: dict[str, Any], adam: dict[int, dict[str, Tensor]]) -> None:
         """Go on from a stored `Progress` and state of Adam, with the batch that was next."""
@@ -120,13 +141,15 @@ class Trainer:
         """Move the weights down the loss. Raises `FloatingPointError`, and moves none, if anything is not finite."""
         self.optimizer.zero_grad()
         self.accelerator.backward(terms["loss"])
-        norm = self.accelerator.clip_grad_norm_([p for group in self.adam.param_groups for p in group["params"]], 1.0)
+        weights = [weight for group in self.adam.param_groups for weight in group["params"]]
+        norm = self.accelerator.clip_grad_norm_(weights, 1.0)
         values = {name: float(term.detach()) for name, term in terms.items()}
-        checked = values if self.accelerator.scaler else {**values, "gradient": float(norm)}
-        if bad := [name for name, value in checked.items() if not math.isfinite(value)]:
-            raise FloatingPointError(
-                f"Training stopped at step {self.progress.step + 1}: not finite: {', '.join(bad)}."
-            )
+        not_finite = [name for name, value in values.items() if not math.isfinite(value)]
+        if not self.accelerator.scaler and not math.isfinite(norm):  # in float16, a scaler skips such a step
+            not_finite.append("gradient")
+        if not_finite:
+            names = ", ".join(not_finite)
+            raise FloatingPointError(f"Training stopped at step {self.progress.step + 1}: not finite: {names}.")
         self.optimizer.step()
         return values
 
@@ -135,31 +158,36 @@ class Trainer:
         progress = self.progress
         for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(progress.step, progress.share)
-        with seeded(self.seed, 1 + 10 * self.process, progress.step):
+        stream = 1 + 10 * self.rank  # each process draws other random numbers
+        with seeded(self.seed, stream, progress.step):
             batch = self.make_batch(next(self.batches))
             values = self.update(self.objective(batch, progress.stage))
             for turn in range(1, self.turns):
-                values |= self.update(self.objective(batch, progress.stage, turn)) | {"loss": values["loss"]}
+                turn_values = self.update(self.objective(batch, progress.stage, turn))
+                del turn_values["loss"]  # the loss that is logged is the first turn's
+                values |= turn_values
         progress.step += 1
         progress.history.append({"step": progress.step, "stage": progress.stage, **values})
         return values
 
     def run(self, until: float = 1.0, after_step: Callable[[], None] = lambda: None) -> None:
         """Train until the share `until` of the budget is spent, with a progress bar on standard error."""
-        progress, layout = self.progress, "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        progress.seconds, quiet = agreed(progress.seconds), {"disable": True} if self.process else {}
-        began, first = time.monotonic() - progress.seconds, progress.share
-        with tqdm(
-            total=100, desc=f"Training, stage {progress.stage}", bar_format=layout, mininterval=1, **quiet
-        ) as bar:
-            # However short the time, a stage that ends the run takes one step.
-            while progress.share < until or (until == 1 and not self._has_begun_stage()):
+        progress = self.progress
+        progress.seconds = agreed(progress.seconds)
+        began = time.monotonic() - progress.seconds
+        first_share = progress.share
+        with _progress_bar(progress.stage, hidden=self.rank > 0) as bar:
+            while progress.share < until or (until == 1 and self._owes_a_step()):
                 values = self.step()
                 progress.seconds = agreed(time.monotonic() - began)
                 after_step()
+                percent = 100 * (progress.share - first_share) / max(until - first_share, 1e-9)
                 bar.set_postfix(step=progress.step, loss=f"{values['loss']:.1f}", refresh=False)
-                bar.update(min(100, 100 * (progress.share - first) / max(until - first, 1e-9)) - getattr(bar, "n", 0))
+                bar.update(min(100, percent) - getattr(bar, "n", 0))
 
-    def _has_begun_stage(self) -> bool:
+    def _owes_a_step(self) -> bool:
+        """Whether a run by minutes has taken no step in this stage. However short the time, its last stage must."""
+        if self.progress.steps:
+            return False
         history = self.progress.history
-        return bool(self.progress.steps or history and history[-1]["stage"] == self.progress.stage)
+        return not history or history[-1]["stage"] != self.progress.stage

@@ -41,10 +41,11 @@ def make_trainer(data: TrainingSet, settings: Settings, progress: Progress, seed
     for name, weight in data.network.named_parameters():
         if weight.requires_grad:
             kind = "adapters" if ".lora_" in name else next(start for start in rates if name.startswith(start))
-            groups.setdefault(kind, {"params": [], "lr": rates[kind]})["params"].append(weight)
+            group = groups.setdefault(kind, {"params": [], "lr": rates[kind]})
+            group["params"].append(weight)
     objective = Objective(data.network, settings, data.shortlist(settings.shortlist))
     batches = endless_batches(data.lengths, data.label_ids, settings.batch_size, seed)
-    return Trainer(objective, list(groups.values()), batches, data.batch, progress, seed)
+    return Trainer(objective, list(groups.values()), batches, make_batch=data.batch, progress=progress, seed=seed)
 
 # %% ../../nbs/internals/dprior/fitting.ipynb #d020604b
 def _fit_content_prior(run: TrainingRun, data: TrainingSet) -> None:
@@ -52,7 +53,7 @@ def _fit_content_prior(run: TrainingRun, data: TrainingSet) -> None:
     if not means.isfinite().all():  # the loss has named the fault, or will
         return
     with seeded(run.trainer.seed, 2):
-        if run.before:
+        if run.steps_before:
             data.network.content_prior.extend(means)
         else:
             data.network.content_prior.fit(means)
@@ -76,7 +77,7 @@ def evaluation_set(model: DPriorState, texts: Any, labels: Any, label_names: Map
     texts, labels = as_rows(texts, labels)
     name_of = model._names(labels, label_names)
     names = [name_of[label] for label in labels]
-    return TrainingSet(model.network, texts, names, model.settings.max_tokens, Steering.off())
+    return TrainingSet(model.network, texts, names, max_tokens=model.settings.max_tokens, steering=Steering.off())
 
 
 def _record_labels(model: DPriorState, name_of: Mapping[Hashable, str], data: TrainingSet) -> None:
@@ -117,7 +118,9 @@ def fit_model(
     settings = model.settings
     texts, labels = as_rows(texts, labels)
     seed = check_count(seed, "seed", least=0)
-    progress = Progress.of(settings.steps if steps is None and minutes is None else steps, minutes)
+    if steps is None and minutes is None:
+        steps = settings.steps
+    progress = Progress.of(steps, minutes)
     name_of = model._names(labels, label_names)
     held_out = _all_held_out(model, held_out, name_of.values())
     identity = texts, labels, name_of, settings, describe_parts(network), held_out, progress, seed
@@ -127,7 +130,9 @@ def fit_model(
         validation_set = evaluation_set(model, *table_rows(validation, "validation"), label_names)
 
     names = [name_of[label] for label in labels]
-    data = TrainingSet(network, texts, names, settings.max_tokens, network.steering, held_out)
+    data = TrainingSet(
+        network, texts, names, max_tokens=settings.max_tokens, steering=network.steering, held_out=held_out
+    )
     data.prepare(first=not model.steps)
     if label_names is not None:
         model.label_names |= dict(label_names)
@@ -137,7 +142,8 @@ def fit_model(
     _record_labels(model, name_of, data)
 
     progress.seconds = time.monotonic() - began
-    with TrainingRun(model, make_trainer(data, settings, progress, seed), snapshot) as run:
+    trainer = make_trainer(data, settings, progress, seed)
+    with TrainingRun(model, trainer, snapshot) as run:
         train_in_stages(run, data, settings)
         _record_labels(model, name_of, data)
     with seeded(seed):

@@ -44,14 +44,14 @@ def _load_weights(model: DPriorState, stored: dict[str, Tensor], replaced: list[
 
 
 def load_model(
-    kind: Any,
+    model_class: Any,
     path: str | os.PathLike[str] | None,
     *,
     backbones: Mapping[str, Any],
     given: Mapping[str, Any],
     device: str | torch.device | None,
 ) -> Any:
-    """The work of `DPrior.from_pretrained`, which describes the arguments. `kind` is the class to make."""
+    """The work of `DPrior.from_pretrained`, which describes the arguments."""
     source = SHIPPED if path is None else path
     config, stored = load_checkpoint(source, "DPrior")
     with reading_config(source):
@@ -60,7 +60,7 @@ def load_model(
         parts = restore_parts(saved, given)
         settings = config["settings"] | {role: name for role, name in backbones.items() if name is not None}
     with nullcontext() if given else reading_config(source):  # a fault in a user's part is not the file's
-        model = kind(preset, device=device, **parts, **settings)
+        model = model_class(preset, device=device, **parts, **settings)
     with reading_config(source):
         model.labels = config["labels"]
         model.label_names = dict(config["label_names"])
