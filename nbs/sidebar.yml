@@ -39,6 +39,8 @@ website:
             contents: internals/evaluation/*
           - section: experiments
             contents: internals/experiments/*
+          - section: commands
+            contents: internals/commands/*
           - internals/cli.ipynb
           - internals/main.ipynb
           - internals/errors.ipynb

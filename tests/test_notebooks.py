@@ -21,7 +21,7 @@ SLOW_IMPORTS = ["nbdev.test", "seaborn", "sklearn.linear_model", "accelerate", "
 # A folder imports only from those before it.
 LAYERS = [
     *("errors", "forwarding", "exercises", "data", "core", "latent", "constraints", "metrics"),
-    *("decoder", "dprior", "arae", "baselines", "evaluation", "experiments", "cli"),
+    *("decoder", "dprior", "arae", "baselines", "evaluation", "experiments", "commands", "cli"),
 ]
 
 

@@ -16,7 +16,8 @@ class InputError(ValueError):
 # %% ../nbs/internals/errors.ipynb #4b9ae1d0
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, to quote inside a one-line message."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0]
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__
 
 # %% ../nbs/internals/errors.ipynb #13872ba4
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -91,7 +91,10 @@ def _matches(answer: Any, key: Key) -> bool:
     except (TypeError, ValueError, RuntimeError) as error:
         wanted = "True or False" if isinstance(key, bool) else "one number"
         raise InputError(f"This answer is {wanted}, not {answer!r}.") from error
-    return key[0] <= number <= key[1] if isinstance(key, tuple) else math.isclose(number, key, rel_tol=0.01)
+    if isinstance(key, tuple):
+        lowest, highest = key
+        return lowest <= number <= highest
+    return math.isclose(number, key, rel_tol=0.01)
 
 
 def check_answer(answer: Any, exercise: str | Callable[[Any], Any]) -> Verdict | None:

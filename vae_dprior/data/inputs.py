@@ -9,7 +9,6 @@ __all__ = ['MOST_CHARACTERS', 'MOST_NAME', 'MOST_TEXTS', 'as_list', 'as_texts', 
 # %% ../../nbs/internals/data/inputs.ipynb #051d2bba
 import math
 import re
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -18,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from .words import as_words
-from ..errors import InputError
+from ..errors import InputError, warn
 
 # %% ../../nbs/internals/data/inputs.ipynb #6050bdcf
 def as_list(values: Any, what: str) -> list[Any]:
@@ -26,9 +25,11 @@ def as_list(values: Any, what: str) -> list[Any]:
     if isinstance(values, pd.DataFrame | Mapping):
         raise InputError(f"{what} must be a list or one column, not a whole {type(values).__name__}.")
     for method in "to_pylist", "tolist":  # Arrow's; and that of NumPy, pandas and PyTorch
-        values = getattr(values, method)() if hasattr(values, method) else values
-    entries = values if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
-    return [entry.item() if isinstance(entry, np.generic) else entry for entry in entries]
+        if hasattr(values, method):
+            values = getattr(values, method)()
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    return [entry.item() if isinstance(entry, np.generic) else entry for entry in values]
 
 
 MOST_CHARACTERS = 1_000_000  # in one text
@@ -56,26 +57,34 @@ def as_labels(labels: Any) -> list[Hashable]:
     for position, label in enumerate(entries):
         if isinstance(label, str) and not label.strip():
             raise InputError(f"A label is empty (entry {position}): give each label a name, such as 'lonely'.")
-        if not isinstance(label, str | int | float) or label != label:
+        if not isinstance(label, str | int | float) or label != label:  # NaN differs from itself
             raise InputError(f"A label must be a string or a number, but entry {position} is {label!r}.")
     return entries
+
+# %% ../../nbs/internals/data/inputs.ipynb #6272027c
+def _warn_of_look_alikes(labels: list[Hashable]) -> None:
+    """Warn of the first two labels that differ only in case, spaces or type."""
+    first_with: dict[str, Hashable] = {}
+    for label in dict.fromkeys(labels):
+        spelling = "".join(str(label).casefold().split())
+        first = first_with.setdefault(spelling, label)
+        if first != label:
+            warn(f"The labels {first!r} and {label!r} look alike, and are kept apart.")
+            return
 
 
 def as_rows(texts: Any, labels: Any) -> tuple[list[str], list[Hashable]]:
     """Texts and their labels: at least one, and as many of each."""
-    texts, labels = as_texts(texts), as_labels(labels)
+    texts = as_texts(texts)
+    labels = as_labels(labels)
     if len(texts) != len(labels):
         raise InputError(f"There are {len(texts)} texts but {len(labels)} labels.")
     if not texts:
         raise InputError("There are no texts to learn from.")
-    spellings: dict[str, Hashable] = {}
-    for label in dict.fromkeys(labels):
-        if (first := spellings.setdefault("".join(str(label).casefold().split()), label)) != label:
-            warnings.warn(f"The labels {first!r} and {label!r} look alike, and are kept apart.", stacklevel=3)
-            break
+    _warn_of_look_alikes(labels)
     return texts, labels
 
-
+# %% ../../nbs/internals/data/inputs.ipynb #e01d086b
 def table_rows(table: Any, what: str) -> tuple[Any, Any]:
     """The texts and labels of a DataFrame, of a `{label: texts}` mapping or of a `(texts, labels)` pair."""
     if isinstance(table, pd.DataFrame):
@@ -92,7 +101,8 @@ def table_rows(table: Any, what: str) -> tuple[Any, Any]:
 
 def label_column(labels: list[Hashable]) -> pd.Series:
     """Labels as a column in which each keeps its type."""
-    return pd.Series(labels, dtype=object if len(set(map(type, labels))) > 1 else None)
+    types = {type(label) for label in labels}
+    return pd.Series(labels, dtype=object if len(types) > 1 else None)
 
 
 def group_examples(examples: Any, labels: list[Hashable]) -> dict[Hashable, list[str]]:
@@ -101,11 +111,12 @@ def group_examples(examples: Any, labels: list[Hashable]) -> dict[Hashable, list
     if len(labels) == 1 and isinstance(examples, str | list | pd.Series | np.ndarray):
         examples = {labels[0]: examples}
     if examples is not None:
-        texts, owners = table_rows(examples, "examples")
-        for text, owner in zip(as_texts(texts, "examples"), as_labels(owners), strict=True):
-            grouped.setdefault(owner, []).append(text)
-    if strays := [label for label in grouped if label not in labels]:
-        warnings.warn(f"Examples of {strays[:5]} match no label asked for, and are not used.", stacklevel=3)
+        texts, example_labels = table_rows(examples, "examples")
+        for text, label in zip(as_texts(texts, "examples"), as_labels(example_labels), strict=True):
+            grouped.setdefault(label, []).append(text)
+    unasked = [label for label in grouped if label not in labels]
+    if unasked:
+        warn(f"Examples of {unasked[:5]} match no label asked for, and are not used.")
     return {label: grouped[label] for label in labels}
 
 # %% ../../nbs/internals/data/inputs.ipynb #b511267a
@@ -120,7 +131,7 @@ def name_of(label: Hashable, label_names: Mapping[Any, str]) -> str:
     if len(name) > MOST_NAME:
         raise InputError(f"The label {name[:30]!r}... has {len(name):,} characters; the most is {MOST_NAME}.")
     if label not in label_names and re.fullmatch(r"[A-Za-z]+[_-]\d+", name):
-        warnings.warn(f"The label {label!r} looks like a code; label_names can give it words.", stacklevel=3)
+        warn(f"The label {label!r} looks like a code; label_names can give it words.")
     return as_words(name)
 
 
@@ -128,10 +139,12 @@ def names_of(
     labels: Iterable[Hashable], saved: Mapping[Any, str], given: Mapping[Any, str] | None
 ) -> dict[Hashable, str]:
     """The words for each distinct label. Names that are `given` in a call go before a model's `saved` ones."""
-    known = {**saved, **dict({} if given is None else given)}
+    known = dict(saved)
+    if given is not None:
+        known.update(given)
     return {label: name_of(label, known) for label in dict.fromkeys(labels)}
 
-
+# %% ../../nbs/internals/data/inputs.ipynb #dcb8dabe
 def check_count(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int. Raises `InputError` unless it is a whole number in the range."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:

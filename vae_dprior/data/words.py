@@ -29,7 +29,8 @@ def _stem(word: str) -> str:
     return snowballstemmer.stemmer("english").stemWord(word.lower())
 
 
-_IRREGULAR = {_stem(w): _stem(family.split()[0]) for family in _FAMILIES.split(",") for w in family.split()}
+# For the stem of each word in a family, the stem of the family's first word.
+_IRREGULAR = {_stem(word): _stem(family.split()[0]) for family in _FAMILIES.split(",") for word in family.split()}
 
 
 @lru_cache(maxsize=100_000)
@@ -46,7 +47,8 @@ def words(text: str) -> list[str]:
 
 def name_roots(name: str) -> frozenset[str]:
     """The roots of a name's words, without small ones such as "of" unless it has no others."""
-    return frozenset(map(root, [word for word in words(name) if word not in _SMALL_WORDS] or words(name)))
+    content_words = [word for word in words(name) if word not in _SMALL_WORDS]
+    return frozenset(map(root, content_words or words(name)))
 
 # %% ../../nbs/internals/data/words.ipynb #b4738d0f
 def holds_name(text: str, name: str) -> bool:
@@ -58,16 +60,26 @@ def holds_name(text: str, name: str) -> bool:
 def mask_name(text: str, name: str) -> str:
     """`text` without any form of the words of `name`."""
     roots = name_roots(name)
-    return " ".join(_WORD.sub(lambda match: "" if root(match[0]) in roots else match[0], text).split())
+    masked = _WORD.sub(lambda match: "" if root(match[0]) in roots else match[0], text)
+    return " ".join(masked.split())
 
 
 def unquote(text: str, name: str) -> str:
     """`text` without the places where it has the words of `name`, in any form, one after another."""
-    wanted, found = [root(word) for word in words(name)], list(_WORD.finditer(text))
-    roots = [root(match[0]) for match in found]
-    starts = [i for i in range(len(found)) if wanted and roots[i : i + len(wanted)] == wanted]
-    gone = {place for i in starts for place in range(found[i].start(), found[i + len(wanted) - 1].end())}
-    return " ".join("".join(char for place, char in enumerate(text) if place not in gone).split()) if gone else text
+    wanted = [root(word) for word in words(name)]
+    if not wanted:
+        return text
+    matches = list(_WORD.finditer(text))
+    roots = [root(match[0]) for match in matches]
+    quoted: set[int] = set()  # the positions of the characters to leave out
+    for first in range(len(matches)):
+        last = first + len(wanted) - 1
+        if roots[first : last + 1] == wanted:
+            quoted.update(range(matches[first].start(), matches[last].end()))
+    if not quoted:
+        return text
+    rest = "".join(character for position, character in enumerate(text) if position not in quoted)
+    return " ".join(rest.split())
 
 
 def as_words(label: str) -> str:

@@ -56,7 +56,7 @@ def _check_source(source: str, examples_of: Mapping[Hashable, list[str]]) -> Non
 
 def _as_table(labels: list[Hashable], chosen: list[list[tuple[str, float]]]) -> pd.DataFrame:
     """The texts and scores of each label, as rows of text, label and score."""
-    rows = [row for texts in chosen for row in texts]
+    rows = [(text, score) for texts in chosen for text, score in texts]
     table = pd.DataFrame(rows, columns=["text", "score"]).astype({"text": str, "score": float})
     row_labels = [label for label, texts in zip(labels, chosen, strict=True) for _ in texts]
     table.insert(1, "label", pd.Series(row_labels, dtype=label_column(labels).dtype))

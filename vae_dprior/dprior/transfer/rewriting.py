@@ -63,11 +63,14 @@ class Transfer(Tools):
     def _origin(self, target: Target, fits: Tensor, means: Tensor) -> int:
         """The row of the training label that a source fits best, among those near the target; or else the last row."""
         candidates = torch.zeros_like(fits, dtype=torch.bool)
-        candidates[torch.cosine_similarity(target.mean, means).argsort(descending=True)[:NEAREST_LABELS]] = True
+        nearest_first = torch.cosine_similarity(target.mean, means).argsort(descending=True)
+        candidates[nearest_first[:NEAREST_LABELS]] = True
         candidates[-1] = False
         if target.name in self.prototypes:
             candidates[list(self.prototypes).index(target.name)] = False
-        return int(fits.masked_fill(~candidates, -math.inf).argmax()) if candidates.any() else len(fits) - 1
+        if not candidates.any():
+            return len(fits) - 1
+        return int(fits.masked_fill(~candidates, -math.inf).argmax())
 
     def jobs(self, sources: Sequence[str], targets: Sequence[Target]) -> list[Job]:
         """Each source with its origin."""
