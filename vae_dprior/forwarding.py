@@ -37,6 +37,7 @@ MOVED = {
     "dprior.parts:describe_parts": "dprior.saved_parts:describe_parts",
     "arae.lexicon:pieces": "arae.lexicon:split_tokens",
     "arae.lexicon:Lexicon.decode": "detokenize",
+    "arae.aligned:turn": "arae.aligned:rotary_encoding",
     "dprior.encoders:ContentEncoder.top": "task_layer",
     "dprior.encoders:LabelEncoder.top": "task_layer",
     "dprior.network:Network.reader": "pretrained_encoder",

@@ -17,7 +17,8 @@ from ..data.vectors import tokens
 from ..metrics.style import agg
 
 # %% ../../nbs/internals/arae/picking.ipynb #7b836ba9
-def _pairs(text: str) -> list[tuple[str, str]]:
+def _bigrams(text: str) -> list[tuple[str, str]]:
+    """Each pair of neighbouring words, with an empty word before the first and after the last."""
     return list(pairwise(["", *tokens(text), ""]))
 
 
@@ -25,16 +26,21 @@ class Picker:
     """A rough AGG, learnt from training `texts` and their `domains`."""
 
     def __init__(self, texts: Sequence[str], domains: Sequence[int]) -> None:
-        self.words = TfidfVectorizer(analyzer=tokens)
+        self.tfidf = TfidfVectorizer(analyzer=tokens)
         self.classifier = LogisticRegression(C=10, solver="liblinear", class_weight="balanced", random_state=0)
-        self.classifier.fit(self.words.fit_transform(texts), domains)
-        self.seen = {pair for text in texts for pair in _pairs(text)}
+        self.classifier.fit(self.tfidf.fit_transform(texts), domains)
+        self.training_bigrams = {bigram for text in texts for bigram in _bigrams(text)}
+
+    def _is_fluent(self, source: str, rewrite: str) -> bool:
+        source_bigrams = _bigrams(source)
+        is_known = [bigram in self.training_bigrams or bigram in source_bigrams for bigram in _bigrams(rewrite)]
+        return bool(np.mean(is_known) >= 0.9)
 
     def __call__(self, sources: Sequence[str], rewrites: Sequence[str], domains: Sequence[int]) -> float:
         """The score, from 0 to 1, of rewrites that were meant for `domains`."""
-        before, after = self.words.transform(sources), self.words.transform(rewrites)
-        fluent = [
-            np.mean([pair in self.seen or pair in own for pair in _pairs(text)]) >= 0.9
-            for own, text in zip(map(_pairs, sources), rewrites, strict=True)
-        ]
-        return agg(self.classifier.predict(after) == domains, fluent, np.ravel(before.multiply(after).sum(axis=1)))
+        source_vectors = self.tfidf.transform(sources)  # of length 1, so a dot product is a cosine
+        rewrite_vectors = self.tfidf.transform(rewrites)
+        in_style = self.classifier.predict(rewrite_vectors) == domains
+        fluent = [self._is_fluent(source, rewrite) for source, rewrite in zip(sources, rewrites, strict=True)]
+        similarity = np.ravel(source_vectors.multiply(rewrite_vectors).sum(axis=1))
+        return agg(in_style, fluent, similarity)

@@ -33,18 +33,20 @@ class Settings:
     word_dropout: float = 0.03  # the chance that the encoder misses a word
     style_left: float = 3.0  # aligned networks hide a source's words until so many nats of its style are left
     critic_turns: int = 2
-    penalty: float = 0.1
+    penalty: float = 0.1  # the gradient penalty's weight
     adversarial_weight: float = 1.0
     target_gradient: float = 1.0  # scales the critic's gradient into the codes of the second label
     contrastive: str = "both"  # where each cooperative loss applies: one of PLACES
     classifier: str = "both"
     cooperative_weight: float = 0.7
     temperature: float = 0.2
-    sum_inside: bool = False  # the slides' form of the contrastive loss
+    sum_inside: bool = False  # whether the contrastive loss sums over positives inside its logarithm
 
     def __post_init__(self) -> None:
-        for name in "width", "words", "max_tokens", "steps", "batch_size":
-            check_count(getattr(self, name), name, least=2 if name in ("width", "max_tokens") else 1)
+        for name in "width", "max_tokens":
+            check_count(getattr(self, name), name, least=2)
+        for name in "words", "steps", "batch_size":
+            check_count(getattr(self, name), name, least=1)
         for name in "shortlist", "critic_turns":
             check_count(getattr(self, name), name, least=0)
         for name in "rate", "critic_rate", "noise", "penalty", "adversarial_weight", "cooperative_weight", "style_left":
