@@ -64,11 +64,11 @@ def offer(known, server):
 
 
 @pytest.fixture
-def own_copy(monkeypatch, tmp_path):
+def user_copy(monkeypatch, tmp_path):
     """Where the file would be in the user's data folder."""
-    (tmp_path / "own/toy").mkdir(parents=True)
-    monkeypatch.setenv("VAE_DPRIOR_DATA", str(tmp_path / "own"))
-    return tmp_path / "own" / FILE
+    (tmp_path / "data/toy").mkdir(parents=True)
+    monkeypatch.setenv("VAE_DPRIOR_DATA", str(tmp_path / "data"))
+    return tmp_path / "data" / FILE
 
 
 def test_a_file_is_downloaded_once(offer, server, tmp_path, capsys):
@@ -85,25 +85,25 @@ def test_a_damaged_cache_is_mended(offer):
     assert fetch(FILE).read_bytes() == CONTENT
 
 
-def test_the_data_folder_comes_first(offer, server, own_copy):
+def test_the_data_folder_comes_first(offer, server, user_copy):
     offer("good")
-    own_copy.write_bytes(CONTENT)
-    assert fetch(FILE) == own_copy
+    user_copy.write_bytes(CONTENT)
+    assert fetch(FILE) == user_copy
     assert server.requests == []
 
 
-def test_a_wrong_file_in_the_data_folder_is_refused_and_kept(offer, server, own_copy):
+def test_a_wrong_file_in_the_data_folder_is_refused_and_kept(offer, server, user_copy):
     offer("good")
-    own_copy.write_bytes(b"mine")
+    user_copy.write_bytes(b"mine")
     with pytest.raises(InputError, match="wrong SHA-256"):
         fetch(FILE)
-    assert own_copy.read_bytes() == b"mine" and server.requests == []
+    assert user_copy.read_bytes() == b"mine" and server.requests == []
 
 
-def test_a_download_never_goes_to_the_data_folder(offer, own_copy):
+def test_a_download_never_goes_to_the_data_folder(offer, user_copy):
     offer("good")
     assert fetch(FILE).read_bytes() == CONTENT
-    assert not own_copy.exists()
+    assert not user_copy.exists()
 
 
 @pytest.mark.parametrize(
@@ -118,11 +118,11 @@ def test_a_failed_download_says_what_to_put_where(offer, tmp_path, route, cause)
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def test_no_connection_points_to_the_data_folder(offer, own_copy):
+def test_no_connection_points_to_the_data_folder(offer, user_copy):
     with socket.socket() as deaf:  # the port is ours, and nothing listens on it
         deaf.bind(("127.0.0.1", 0))
         offer("good", port=deaf.getsockname()[1])
-        with pytest.raises(FileNotFoundError, match=f"no connection.*{re.escape(str(own_copy))}"):
+        with pytest.raises(FileNotFoundError, match=f"no connection.*{re.escape(str(user_copy))}"):
             fetch(FILE)
 
 

@@ -88,7 +88,7 @@ def test_a_file_or_a_workbook_over_the_limit_is_refused(tmp_path, monkeypatch):
     pd.DataFrame({"text": ["Fine."]}).to_excel(tmp_path / "packed.xlsx")
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "a", zipfile.ZIP_DEFLATED) as book:
         book.writestr("filler", bytes(2 * 10**6))
-    monkeypatch.setattr("vae_dprior.data.formats.MOST_BYTES", 10**6)
+    monkeypatch.setattr("vae_dprior.data.workbooks.MOST_BYTES", 10**6)
     with pytest.raises(InputError, match="unpacks to over 1 MB"):
         read_texts(tmp_path / "packed.xlsx")
 

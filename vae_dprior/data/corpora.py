@@ -92,38 +92,49 @@ def remove_leaks(
     train: pd.DataFrame, valid: pd.DataFrame, test: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The three splits, with no text left in two of them. `test` is unchanged."""
-    return without_texts(train, valid.text, test.text), without_texts(valid, test.text), test
+    train = without_texts(train, valid.text, test.text)
+    valid = without_texts(valid, test.text)
+    return train, valid, test
 
 # %% ../../nbs/internals/data/corpora.ipynb #fe283d9c
 def fetch_lines(file: str) -> list[str]:
     """The lines of a public file, blank ones included. A line that is not UTF-8 is read as GBK."""
 
-    def decode(line: bytes) -> str:
+    def to_text(line: bytes) -> str:
         try:
             return line.decode("utf-8")
         except UnicodeDecodeError:
             return line.decode("gbk")  # one Yelp reference spells an accent this way
 
-    return [decode(line) for line in fetch(file).read_bytes().splitlines()]
+    return [to_text(line) for line in fetch(file).read_bytes().splitlines()]
 
 
 def _read_groups(folder: str) -> dict[str, int]:
     """Each label's group, in the order of the label file."""
-    numbers, groups = (np.load(fetch(f"{folder}/{name}.npy")).tolist() for name in ("rel_index", "rel_cluster_label"))
+    numbers = np.load(fetch(f"{folder}/rel_index.npy")).tolist()
+    groups = np.load(fetch(f"{folder}/rel_cluster_label.npy")).tolist()
     group_of = dict(zip(numbers, groups, strict=True))
     names = fetch_lines(f"{folder}/relation_name.txt")
     return {name.strip(): group_of[number] for number, name in enumerate(names, start=1)}
 
 
 def _read_split(file: str, labels: list[str]) -> pd.DataFrame:
-    rows = (line.split("\t") for line in fetch_lines(file))
-    return pd.DataFrame([(row[2].strip(), labels[int(row[0]) - 1]) for row in rows], columns=["text", "label"])
+    rows = []
+    for line in fetch_lines(file):
+        label_number, _candidates, text, *_ = line.split("\t")
+        rows.append((text.strip(), labels[int(label_number) - 1]))
+    return pd.DataFrame(rows, columns=["text", "label"])
 
 
 def _load_published(name: str) -> Corpus:
     groups = _read_groups(name)
-    train, valid, test = (_read_split(f"{name}/{split}.txt", list(groups)) for split in ("train", "valid", "test"))
-    return Corpus(name, *remove_leaks(train, valid, test), groups)
+    labels = list(groups)
+    train, valid, test = remove_leaks(
+        train=_read_split(f"{name}/train.txt", labels),
+        valid=_read_split(f"{name}/valid.txt", labels),
+        test=_read_split(f"{name}/test.txt", labels),
+    )
+    return Corpus(name, train, valid, test, groups)
 
 
 def load_empathetic() -> Corpus:
@@ -148,16 +159,17 @@ def split_by_text(frame: pd.DataFrame, share: float, seed: int = 0) -> tuple[pd.
 def load_fewrel(seed: int = 0) -> Corpus:
     """FewRel's 80 relations in the paper's groups. The paper's test file is split 70 / 10 / 20 by `seed`."""
     groups = _read_groups("fewrel")
-    rest, test = split_by_text(_read_split("fewrel/test.txt", list(groups)), 0.2, seed)
-    train, valid = split_by_text(rest, 0.125, seed)
+    rows = _read_split("fewrel/test.txt", labels=list(groups))
+    rest, test = split_by_text(rows, share=0.2, seed=seed)
+    train, valid = split_by_text(rest, share=0.125, seed=seed)
     return Corpus("fewrel", train, valid, test, groups)
 
 
 def _drawn_groups(labels: Iterable[str], seed: int) -> dict[str, int]:
+    """A random group for each label. The groups' sizes differ by one at most."""
     distinct = list(dict.fromkeys(labels))
-    return dict(
-        zip(distinct, (np.random.default_rng(seed).permutation(len(distinct)) % N_GROUPS).tolist(), strict=True)
-    )
+    groups = np.random.default_rng(seed).permutation(len(distinct)) % N_GROUPS
+    return dict(zip(distinct, groups.tolist(), strict=True))
 
 
 def load_banking77(seed: int = 0) -> Corpus:
@@ -167,18 +179,23 @@ def load_banking77(seed: int = 0) -> Corpus:
         rows = pd.read_csv(fetch(f"banking77/{split}.csv"), dtype=str, keep_default_na=False)
         return pd.DataFrame({"text": rows.text.str.strip(), "label": rows.category})
 
-    rest, test = read("train"), read("test")
-    train, valid = split_by_text(rest, 0.1, seed)
-    return Corpus("banking77", *remove_leaks(train, valid, test), _drawn_groups(rest.label, seed))
+    official_train = read("train")
+    train, valid = split_by_text(official_train, share=0.1, seed=seed)
+    train, valid, test = remove_leaks(train, valid, test=read("test"))
+    groups = _drawn_groups(official_train.label, seed)
+    return Corpus("banking77", train, valid, test, groups)
 
 # %% ../../nbs/internals/data/corpora.ipynb #08f2866f
 def _read_tacred(path: Path) -> pd.DataFrame:
     brackets = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-    kinds = {"per": "person", "org": "organization"}
+    abbreviations = {"per": "person", "org": "organization"}
+    texts = []
+    labels = []
     try:
-        rows = [(row["token"], row["relation"]) for row in json.loads(path.read_text("utf-8-sig"))]
-        texts = [" ".join(brackets.get(token, token) for token in tokens) for tokens, _ in rows]
-        labels = [" ".join(kinds.get(part, part) for part in re.split("[:_/]", relation)) for _, relation in rows]
+        for record in json.loads(path.read_text("utf-8-sig")):
+            texts.append(" ".join(brackets.get(token, token) for token in record["token"]))
+            label_words = re.split("[:_/]", record["relation"])
+            labels.append(" ".join(abbreviations.get(word, word) for word in label_words))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not TACRED's JSON, a list of objects with 'token' and 'relation'.") from error
     return pd.DataFrame({"text": texts, "label": labels})
@@ -193,7 +210,8 @@ def load_tacred(folder: str | os.PathLike[str], seed: int = 0) -> Corpus:
     if missing := [path for path in paths if not path.is_file()]:
         raise FileNotFoundError(f"There is no {missing[0]}: give the folder data/json of your copy of TACRED.")
     train, valid, test = remove_leaks(*map(_read_tacred, paths))
-    return Corpus("tacred", train, valid, test, _drawn_groups(sorted(train.label), seed))
+    groups = _drawn_groups(sorted(train.label), seed)
+    return Corpus("tacred", train, valid, test, groups)
 
 # %% ../../nbs/internals/data/corpora.ipynb #7903d93a
 def _read_packaged(name: str) -> pd.DataFrame:

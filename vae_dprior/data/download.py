@@ -47,7 +47,7 @@ def cache_folder() -> Path:
     return Path(pooch.os_cache("vae_dprior"))
 
 
-def _why(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     """A few words on why a download failed."""
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"the server answered {error.response.status_code}"
@@ -62,19 +62,20 @@ def _why(error: Exception) -> str:
 
 def locate(source: Source, folder: Path | None, downloads: Path) -> Path:
     """The path of a checked copy of `source`: in `folder`, or else in `downloads`, where it is fetched if need be."""
-    if folder is not None and (own := folder / source.file).is_file():
-        if not source.is_at(own):
-            raise InputError(f"{own} has the wrong SHA-256: delete it, or replace it with {source.url}")
-        return own
+    user_copy = None if folder is None else folder / source.file
+    if user_copy is not None and user_copy.is_file():
+        if not source.is_at(user_copy):
+            raise InputError(f"{user_copy} has the wrong SHA-256: delete it, or replace it with {source.url}")
+        return user_copy
     cached = downloads / source.file
     if source.is_at(cached):
         return cached
     try:
         pooch.retrieve(source.url, f"sha256:{source.sha256}", fname=cached.name, path=cached.parent)
     except (OSError, ValueError) as error:
-        place = cached if folder is None else folder / source.file
+        place = user_copy or cached
         raise FileNotFoundError(
-            f"Cannot download {source.file} ({_why(error)}): get it from {source.url} and save it as {place}"
+            f"Cannot download {source.file} ({_cause(error)}): get it from {source.url} and save it as {place}"
         ) from error
     return cached
 
@@ -87,5 +88,6 @@ def fetch(file: str) -> Path:
     """
     if file not in sources():
         raise InputError(f"{file!r} is not a known corpus file: vae_dprior.data.download.sources() lists them")
-    folder = os.environ.get(DATA_VARIABLE)
-    return locate(sources()[file], Path(folder).expanduser() if folder else None, cache_folder())
+    folder_name = os.environ.get(DATA_VARIABLE)
+    folder = Path(folder_name).expanduser() if folder_name else None
+    return locate(sources()[file], folder, downloads=cache_folder())

@@ -14,6 +14,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -49,7 +50,7 @@ class StyleSplit:
     @property
     def new_labels(self) -> list[str]:
         """The styles to transfer to, in the order of the label file."""
-        new = set(self.supports[0, 0].label)
+        new = set(self.support(draw=0, shots=0).label)
         return [label for label in self.labels if label in new]
 
     @property
@@ -75,17 +76,31 @@ def _read_styles(file: str) -> pd.DataFrame:
 
 
 def _without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame[~frame.assign(text=frame.text.map(text_key)).duplicated()].reset_index(drop=True)
+    is_repeat = frame.assign(text=frame.text.map(text_key)).duplicated()
+    return frame[~is_repeat].reset_index(drop=True)
 
 
 def _load_style(name: str, *, has_classifier_test: bool) -> StyleSplit:
-    train, seen, unseen = (_read_styles(f"{name}/{part}/{part}.csv") for part in ("train", "seen_test", "unseen_test"))
-    supports = {(d, k): _read_styles(f"{name}/support/{d}_{k}/support.csv") for d in DRAWS for k in SHOTS}
-    examples = [text for (_, shots), support in supports.items() if shots for text in support.text]
+    train = _read_styles(f"{name}/train/train.csv")
+    seen = _read_styles(f"{name}/seen_test/seen_test.csv")
+    unseen = _read_styles(f"{name}/unseen_test/unseen_test.csv")
 
-    judge_train, judge_valid = (_read_styles(f"{name}/classifier/{part}.csv") for part in ("train", "valid"))
-    judge_test = _read_styles(f"{name}/classifier/test.csv") if has_classifier_test else None
-    hidden = [*seen.text, *unseen.text, *examples, *([] if judge_test is None else judge_test.text)]
+    supports = {}
+    examples: list[str] = []
+    for draw in DRAWS:
+        for shots in SHOTS:
+            support = _read_styles(f"{name}/support/{draw}_{shots}/support.csv")
+            supports[draw, shots] = support
+            if shots > 0:  # at 0 shots the texts are the styles' names
+                examples.extend(support.text)
+
+    judge_train = _read_styles(f"{name}/classifier/train.csv")
+    judge_valid = _read_styles(f"{name}/classifier/valid.csv")
+    judge_test = None
+    hidden = [*seen.text, *unseen.text, *examples]
+    if has_classifier_test:
+        judge_test = _read_styles(f"{name}/classifier/test.csv")
+        hidden.extend(judge_test.text)
     return StyleSplit(
         name=name,
         labels=[label.strip() for label in fetch_lines(f"{name}/label_names.txt")],
@@ -120,20 +135,45 @@ def _join_key(text: str) -> str:
     return text_key(text.lower().replace("do not", "don't"))
 
 
-def _align(test: pd.DataFrame, support: pd.DataFrame, outputs: dict[str, list[tuple[str, str, str]]]) -> pd.DataFrame:
-    """Each system's (source, target style, output) rows, cut to the pairs that all have and put in one order."""
-    row_of = {_join_key(text): row for row, text in reversed(list(enumerate(test.text)))}
-    answers = {
-        system: {(row_of[key], to): text for source, to, text in reversed(rows) if (key := _join_key(source)) in row_of}
-        for system, rows in outputs.items()
-    }
-    pairs = sorted(set.intersection(*(set(answer) for answer in answers.values())))
-    sources = list(zip(test.text, test.label, strict=True))
-    frame = pd.DataFrame(
-        [(system, row, *sources[row], answer[row, to], to) for system, answer in answers.items() for row, to in pairs],
-        columns=["system", "row", "source", "source_label", "text", "label"],
-    )
-    return frame.assign(copies_support=frame.text.map(_join_key).isin(support.text.map(_join_key)))
+class _Output(NamedTuple):
+    """A system's rewrite of a source in a target style."""
+
+    source: str
+    target: str
+    text: str
+
+
+def _align(test: pd.DataFrame, support: pd.DataFrame, outputs: dict[str, list[_Output]]) -> pd.DataFrame:
+    """Each system's outputs, cut to the pairs of test row and target style that all have, and put in one order."""
+    row_of: dict[str, int] = {}
+    for row, source in enumerate(test.text):
+        row_of.setdefault(_join_key(source), row)
+
+    answers: dict[str, dict[tuple[int, str], str]] = {system: {} for system in outputs}
+    for system, system_outputs in outputs.items():
+        for output in system_outputs:
+            key = _join_key(output.source)
+            if key in row_of:
+                answers[system].setdefault((row_of[key], output.target), output.text)
+    shared_pairs = sorted(set.intersection(*map(set, answers.values())))
+
+    sources = list(test.text)
+    source_labels = list(test.label)
+    records = []
+    for system, text_of in answers.items():
+        for row, target in shared_pairs:
+            records.append((system, row, sources[row], source_labels[row], text_of[row, target], target))
+    frame = pd.DataFrame(records, columns=["system", "row", "source", "source_label", "text", "label"])
+    support_keys = support.text.map(_join_key)
+    return frame.assign(copies_support=frame.text.map(_join_key).isin(support_keys))
+
+# %% ../../nbs/internals/data/style_corpora.ipynb #54ccd158
+def _read_outputs(file: str) -> list[_Output]:
+    outputs = []
+    for line in fetch_lines(file):
+        target, source, text = line.split("\t")[3:6]
+        outputs.append(_Output(source, target, text.strip()))
+    return outputs
 
 
 def load_empathetic_outputs(split: str = "unseen_test", shots: int = 0) -> pd.DataFrame:
@@ -146,10 +186,10 @@ def load_empathetic_outputs(split: str = "unseen_test", shots: int = 0) -> pd.Da
         raise InputError(f"No outputs for {split!r} at {shots} shots: use 'seen_test' or 'unseen_test', and {SHOTS}")
     outputs = {}
     for system, folder in _EMPATHETIC_SYSTEMS.items():
-        lines = fetch_lines(f"empathetic_style/outputs/{folder.format(split=split)}/0_{shots}")
-        outputs[system] = [(row[4], row[3], row[5].strip()) for row in (line.split("\t") for line in lines)]
+        outputs[system] = _read_outputs(f"empathetic_style/outputs/{folder.format(split=split)}/0_{shots}")
     test = _read_styles(f"empathetic_style/{split}/{split}.csv")
-    return _align(test, _read_styles(f"empathetic_style/support/0_{shots}/support.csv"), outputs)
+    support = _read_styles(f"empathetic_style/support/0_{shots}/support.csv")
+    return _align(test, support, outputs)
 
 # %% ../../nbs/internals/data/style_corpora.ipynb #4f4ad190
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,23 +234,29 @@ def load_yelp_outputs() -> pd.DataFrame:
         system: _read_sentiments(f"yelp/outputs/{folder}/test.", ("0.tsf", "1.tsf")).text
         for system, folder in folders.items()
     }
-    return pd.DataFrame(outputs | {"NAST": _read_sentiments("yelp/outputs/NAST/", ("neg2pos.txt", "pos2neg.txt")).text})
+    outputs["NAST"] = _read_sentiments("yelp/outputs/NAST/", ("neg2pos.txt", "pos2neg.txt")).text
+    return pd.DataFrame(outputs)
 
 
 def load_yelp() -> TwoLabelCorpus:
     """Lower-cased, tokenised Yelp sentences. `train` is the pool, without dev, test and reference sentences."""
     pool = pd.concat([_read_sentiments(f"yelp/pool/sentiment.{part}.") for part in ("dev", "test")])
     pool = pool[pool.text.str.contains("[a-z0-9]")]  # a few lines are only punctuation
-    dev, test = _read_sentiments("yelp/dev."), _read_sentiments("yelp/test.")
+    dev = _read_sentiments("yelp/dev.")
+    test = _read_sentiments("yelp/test.")
     hidden = [*test.text, *load_yelp_references().to_numpy().ravel()]
-    return TwoLabelCorpus("yelp", _SENTIMENTS, without_texts(pool, hidden, dev.text), without_texts(dev, hidden), test)
+    train = without_texts(pool, hidden, dev.text)
+    valid = without_texts(dev, hidden)
+    return TwoLabelCorpus("yelp", _SENTIMENTS, train, valid, test)
 
 # %% ../../nbs/internals/data/style_corpora.ipynb #902e8a6c
 def load_imdb() -> TwoLabelCorpus:
     """Lower-cased, tokenised sentences from film reviews. `train` is the pool's rows whose two labels agree."""
     rows = map(json.loads, fetch_lines("imdb/pool/test.txt"))
-    pool = _table((row["review"], _SENTIMENTS[row["score"]]) for row in rows if row["score"] == row["original_score"])
-    dev, test = (_read_sentiments(f"imdb/{part}.", ("neg", "pos")) for part in ("dev", "test"))
+    agreed = [row for row in rows if row["score"] == row["original_score"]]
+    pool = _table((row["review"], _SENTIMENTS[row["score"]]) for row in agreed)
+    dev = _read_sentiments("imdb/dev.", endings=("neg", "pos"))
+    test = _read_sentiments("imdb/test.", endings=("neg", "pos"))
     return TwoLabelCorpus("imdb", _SENTIMENTS, *remove_leaks(pool, dev, test))
 
 
@@ -222,15 +268,14 @@ def _unescape(text: str) -> str:
 def load_political(seed: int = 0) -> TwoLabelCorpus:
     """Comments to politicians, labelled by the politician's party. `seed` draws a tenth of train for validation."""
     parties = ("democratic", "republican")
-    # Each line starts with the name of its party, which would give the label away.
-    rest = _table(
-        (_unescape(line.partition(" ")[2]), party)
-        for party in parties
-        for line in fetch_lines(f"political/{party}_only.dev.en")
-    )
+    comments = []
+    for party in parties:
+        for line in fetch_lines(f"political/{party}_only.dev.en"):
+            _party, _, text = line.partition(" ")  # the first word would give the label away
+            comments.append((_unescape(text), party))
     rows = zip(fetch_lines("political/test.merge"), fetch_lines("political/test.labels"), strict=True)
     test = _table((_unescape(text), parties[int(number)]) for text, number in rows)
-    train, valid = split_by_text(rest, 0.1, seed)
+    train, valid = split_by_text(_table(comments), share=0.1, seed=seed)
     return TwoLabelCorpus("political", parties, *remove_leaks(train, valid, test))
 
 
@@ -239,9 +284,11 @@ def load_cola() -> TwoLabelCorpus:
     labels = ("unacceptable", "acceptable")
 
     def read(part: str) -> pd.DataFrame:
-        return _table(
-            (row[3], labels[int(row[1])]) for row in (line.split("\t") for line in fetch_lines(f"cola/{part}.tsv"))
-        )
+        rows = []
+        for line in fetch_lines(f"cola/{part}.tsv"):
+            _source, label_number, _original_mark, text = line.split("\t")
+            rows.append((text, labels[int(label_number)]))
+        return _table(rows)
 
-    splits = remove_leaks(read("in_domain_train"), read("in_domain_dev"), read("out_of_domain_dev"))
+    splits = remove_leaks(train=read("in_domain_train"), valid=read("in_domain_dev"), test=read("out_of_domain_dev"))
     return TwoLabelCorpus("cola", labels, *splits)

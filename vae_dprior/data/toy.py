@@ -12,20 +12,45 @@ import pandas as pd
 
 # %% ../../nbs/internals/data/toy.ipynb #7db000c0
 _THINGS = ["soup", "bread", "coffee", "salad", "music", "service", "garden", "dessert", "menu", "table"]
-_VERDICTS = [("awful", "lovely"), ("poor", "great"), ("dreadful", "wonderful"), ("dull", "charming")]
-_OPENINGS = ["The", "Today the", "Once again the"], ["I thought the", "I felt the", "To my mind the"]
-_ENDINGS = (
-    ["", " tonight", " as usual"],
-    [" from the start to the very end", " on each of the last two visits", " for a place in the town centre"],
-)
+_ADJECTIVES = [
+    {"negative": "awful", "positive": "lovely"},
+    {"negative": "poor", "positive": "great"},
+    {"negative": "dreadful", "positive": "wonderful"},
+    {"negative": "dull", "positive": "charming"},
+]
+# The openings and endings that are typical of each label.
+_OPENINGS = {
+    "negative": ["I thought the", "I felt the", "To my mind the"],
+    "positive": ["The", "Today the", "Once again the"],
+}
+_ENDINGS = {
+    "negative": [
+        " from the start to the very end",
+        " on each of the last two visits",
+        " for a place in the town centre",
+    ],
+    "positive": ["", " tonight", " as usual"],
+}
+_OPPOSITE = {"negative": "positive", "positive": "negative"}
 
 
 def toy_reviews(n: int = 2000, bias: float = 0.8, seed: int = 0) -> pd.DataFrame:
     """`n` rows of `text` and `label`, with the other label as `to` and the right rewrite as `reference`."""
-    draw, labels, rows = random.Random(seed), ("negative", "positive"), []
+    rng = random.Random(seed)
+
+    def draw_phrase(phrases: dict[str, list[str]], label: str) -> str:
+        is_typical = rng.random() < bias
+        return rng.choice(phrases[label if is_typical else _OPPOSITE[label]])
+
+    rows = []
     for i in range(n):
-        own, verdict = i % 2, draw.choice(_VERDICTS)
-        opening, ending = (draw.choice(kinds[(draw.random() < bias) != own]) for kinds in (_OPENINGS, _ENDINGS))
-        frame = f"{opening} {draw.choice(_THINGS)} was {{}}{ending}."
-        rows.append((frame.format(verdict[own]), labels[own], labels[1 - own], frame.format(verdict[1 - own])))
+        label = "positive" if i % 2 else "negative"
+        target = _OPPOSITE[label]
+        adjectives = rng.choice(_ADJECTIVES)
+        opening = draw_phrase(_OPENINGS, label)
+        ending = draw_phrase(_ENDINGS, label)
+        thing = rng.choice(_THINGS)
+        text = f"{opening} {thing} was {adjectives[label]}{ending}."
+        reference = f"{opening} {thing} was {adjectives[target]}{ending}."
+        rows.append((text, label, target, reference))
     return pd.DataFrame(rows, columns=["text", "label", "to", "reference"])

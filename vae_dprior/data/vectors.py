@@ -49,13 +49,17 @@ def load_vectors() -> Any:
         vocab = eval_library("spacy").load(SPACY_MODEL).vocab
     except OSError as error:
         raise InputError(f"The word vectors are not installed: run python -m spacy download {SPACY_MODEL}") from error
-    rows = {word: row for key, row in vocab.vectors.key2row.items() if (word := vocab.strings[key]) == word.lower()}
-    words = sorted(rows, key=rows.__getitem__)  # commonest first
-    return keyed(words, vocab.vectors.data[[rows[word] for word in words]])
+    row_of = {vocab.strings[key]: row for key, row in vocab.vectors.key2row.items()}
+    words = [word for word in row_of if word == word.lower()]
+    words.sort(key=lambda word: row_of[word])  # commonest first
+    rows = [row_of[word] for word in words]
+    return keyed(words, vocab.vectors.data[rows])
 
 # %% ../../nbs/internals/data/vectors.ipynb #0e8f944e
 def toy_vectors(texts: Sequence[str], width: int = 32) -> Any:
     """`KeyedVectors` of length 1 for the words of `texts`, from which texts they occur in."""
-    counter = TfidfVectorizer(analyzer=tokens)
-    vectors = TruncatedSVD(width, random_state=0).fit_transform(counter.fit_transform(texts).T)
-    return keyed(counter.get_feature_names_out(), vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))
+    vectorizer = TfidfVectorizer(analyzer=tokens)
+    weights = vectorizer.fit_transform(texts).T  # (words, texts)
+    vectors = TruncatedSVD(width, random_state=0).fit_transform(weights)  # (words, width)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return keyed(vectorizer.get_feature_names_out(), vectors / (lengths + 1e-9))
