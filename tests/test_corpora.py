@@ -17,7 +17,7 @@ real = pytest.mark.skipif(not os.environ.get("VAE_DPRIOR_DATA"), reason="VAE_DPR
 
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch):
-    monkeypatch.setattr(download.pooch, "retrieve", lambda url, *args, **kwargs: pytest.fail(f"tried to fetch {url}"))
+    monkeypatch.setattr(download.pooch.Pooch, "fetch", lambda self, file: pytest.fail(f"tried to fetch {file}"))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,13 +21,16 @@ CONTENT = b"The kettle sang.\n" * 500
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
-        if self.path == "/forbidden":
-            self.send_error(403)
+        route = self.server.faults.pop(0) if self.server.faults else self.path
+        if route == "/dropped":
+            return
+        if route in ("/forbidden", "/busy"):
+            self.send_error(403 if route == "/forbidden" else 503)
             return
         self.send_response(200)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
-        self.wfile.write({"/good": CONTENT, "/cut": CONTENT[:100], "/changed": CONTENT.upper()}[self.path])
+        self.wfile.write({"/good": CONTENT, "/cut": CONTENT[:100], "/changed": CONTENT.upper()}[route])
 
     def log_message(self, *args):
         pass
@@ -43,10 +47,19 @@ def known(monkeypatch, tmp_path):
     return table
 
 
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """The pauses between attempts, which are noted and not taken."""
+    seconds = []
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=seconds.append))
+    return seconds
+
+
 @pytest.fixture
 def server():
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests = []
+        server.faults = []  # routes that answer the next requests, whatever they ask for
         thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01})
         thread.start()
         yield server
@@ -79,6 +92,14 @@ def test_a_file_is_downloaded_once(offer, server, tmp_path, capsys):
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.parametrize("fault", ["/dropped", "/busy", "/cut", "/changed"])
+def test_a_download_is_tried_again_after_a_pause(offer, server, pauses, fault):
+    offer("good")
+    server.faults = [fault, fault]
+    assert fetch(FILE).read_bytes() == CONTENT
+    assert len(server.requests) == 3 and len(pauses) == 2 and min(pauses) > 0
+
+
 def test_a_damaged_cache_is_mended(offer):
     offer("good")
     fetch(FILE).write_bytes(b"half")
@@ -109,10 +130,11 @@ def test_a_download_never_goes_to_the_data_folder(offer, user_copy):
 @pytest.mark.parametrize(
     ("route", "cause"), [("cut", "cut short|SHA-256"), ("forbidden", "403"), ("changed", "SHA-256")]
 )
-def test_a_failed_download_says_what_to_put_where(offer, tmp_path, route, cause):
+def test_a_failed_download_says_what_to_put_where(offer, server, tmp_path, route, cause):
     url = offer(route)
     with pytest.raises(FileNotFoundError, match=cause) as caught:
         fetch(FILE)
+    assert len(server.requests) == 3
     message = str(caught.value)
     assert url in message and str(tmp_path / "cache" / FILE) in message and "\n" not in message
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]

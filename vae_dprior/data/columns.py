@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .formats import Row, Table, list_names
+from .formats import Row, Table, is_blank, list_names, list_places
 from ..errors import InputError
 
 # %% ../../nbs/internals/data/columns.ipynb #f87339e3
@@ -52,7 +52,7 @@ def _name_key(name: Any) -> str:
 
 def position(column: Column) -> int | None:
     """The index that `column` stands for, if it is a number. The command line passes numbers as strings."""
-    if column is not None and re.fullmatch(r"-?\d+", str(column)):
+    if column is not None and re.fullmatch(r"-?\d{1,9}", str(column)):
         return int(column) - 1
     return None
 
@@ -135,6 +135,8 @@ def _score_header(rows: list[Row], index: int, layout: Layout) -> HeaderScore | 
         if len(titles) > MOST_TITLES or any(title.n_filled >= max(2, row.n_filled) for title in titles):
             return None
         rows_below = rows[index + 1 :]
+        if row.n_filled > 1 and position(layout.text) is None:  # files that were joined repeat the whole header
+            rows_below = [below for below in rows_below if below.cells != row.cells]
         if not is_exact and any(below.cells.get(column) == name for below in rows_below):
             return None
     return HeaderScore(n_roles, is_exact, row.n_filled, row.width, earliness=-index)
@@ -142,22 +144,92 @@ def _score_header(rows: list[Row], index: int, layout: Layout) -> HeaderScore | 
 
 def find_header(rows: list[Row], layout: Layout) -> HeaderScore | None:
     """The score of the best header among the first `rows`, if any of them names a text or label column."""
-    rows = rows[:PREVIEW_ROWS]
+    if layout.has_header is False:
+        return None
+    rows = rows[: 1 if layout.has_header else PREVIEW_ROWS]
     scores = [_score_header(rows, index, layout) for index in range(len(rows))]
     return max((score for score in scores if score is not None), default=None)
 
-# %% ../../nbs/internals/data/columns.ipynb #3c014a62
-def split_header(rows: list[Row], layout: Layout) -> Table:
-    """The column names and the rows below them. Columns that are chosen by number need no header."""
+# %% ../../nbs/internals/data/columns.ipynb #5c2f8e7d
+def _header_key(cell: Any) -> str:
+    # A second file brings its byte-order mark, which also hides a quotation mark after it from the CSV reader.
+    return str(cell).strip(' \ufeff"').casefold()
+
+
+def _header_keys(row: Row) -> dict[int, str]:
+    return {index: key for index, cell in row.cells.items() if (key := _header_key(cell))}
+
+
+def _table_under(header: Row, rows: list[Row], notes: list[str]) -> Table:
+    """The table of `rows`, without the copies of `header` among them."""
+    keys = _header_keys(header)
+    names = set(keys.values())
+    first_column = min(keys, default=0)
+    kept = []
+    copies = []
+    for row in rows:
+        starts_with_name = _header_key(row.cells.get(first_column, "")) in names
+        if not starts_with_name or set(_header_keys(row).values()) != names:
+            kept.append(row)
+        elif len(names) == 1 or _header_keys(row) == keys:
+            copies.append(row)
+        else:
+            raise InputError(f"{row.place} repeats the header in another order: save each table to a file of its own")
+    if copies and len(names) == 1:  # one word may as well be a text
+        notes.append(f"kept as data, though it may be the header again: {list_places(copies)}")
+        return Table(header.to_list(), rows)
+    if copies:
+        notes.append(f"skipped for repeating the header: {list_places(copies)}")
+    return Table(header.to_list(), kept)
+
+# %% ../../nbs/internals/data/columns.ipynb #f468deca
+def _is_number(cell: Any) -> bool:
+    return re.fullmatch(r"\s*-?\d+([.,]\d+)?\s*", str(cell)) is not None
+
+
+def _starts_with_data(rows: list[Row], text_column: int, label_column: int | None) -> bool:
+    """Whether the first row's label, or with no `label_column` any cell beside its text, is unlike a column's name."""
+    first = rows[0]
+    if _is_number(first.cells.get(text_column)):  # pandas names unnamed columns 0, 1 and so on
+        return False
+    rows_below = [row for row in rows[1:PREVIEW_ROWS] if row.cells != first.cells]
+    for index, cell in first.cells.items():
+        if index == text_column or label_column not in (None, index) or is_blank(cell):
+            continue
+        if _is_number(cell) or any(row.cells.get(index) == cell for row in rows_below):
+            return True
+    return False
+
+
+def _table_without_header(rows: list[Row]) -> Table:
+    [(width, _)] = Counter(row.width for row in rows).most_common(1)
+    return Table([f"column_{index + 1}" for index in range(width)], rows)
+
+# %% ../../nbs/internals/data/columns.ipynb #2dacd121
+_HEADER_OPTION = "header=True (--header) or header=False (--no-header)"
+
+
+def split_header(rows: list[Row], layout: Layout, notes: list[str]) -> Table:
+    """The column names and the rows below them. Warnings are added to `notes`."""
     if not rows:
         return Table([], [])
     if layout.has_header:
-        return Table(rows[0].to_list(), rows[1:])
-    if layout.has_header is None and (header := find_header(rows, layout)):
-        return Table(rows[header.row_index].to_list(), rows[header.row_index + 1 :])
-    if position(layout.text) is not None:
-        [(width, _)] = Counter(row.width for row in rows).most_common(1)
-        return Table([f"column_{index + 1}" for index in range(width)], rows)
+        return _table_under(rows[0], rows[1:], notes)
+    if layout.has_header is False:
+        return _table_without_header(rows)
+
+    text_column = position(layout.text)
+    if score := find_header(rows, layout):
+        header = rows[score.row_index]
+        # The one usual name is a name for texts, and stands over another column: it may be a label, like "question".
+        named_texts = _matches(header.cells, "text", column=None)
+        if score.n_roles == 1 and not score.is_exact and named_texts and text_column not in (None, *named_texts):
+            notes.append(f"{header.place} was read as the header, but may be data: settle it with {_HEADER_OPTION}")
+        return _table_under(header, rows[score.row_index + 1 :], notes)
+    if text_column is not None:
+        if not _starts_with_data(rows, text_column, position(layout.label)):
+            notes.append(f"{rows[0].place} was read as data, but may be a header: settle it with {_HEADER_OPTION}")
+        return _table_without_header(rows)
 
     widest = max(rows[: MOST_TITLES + 1], key=lambda row: row.n_filled)
     choose_column(widest.to_list(), "text", layout.text)  # its error is the more exact one, if it has any

@@ -97,16 +97,13 @@ def remove_leaks(
     return train, valid, test
 
 # %% ../../nbs/internals/data/corpora.ipynb #fe283d9c
+_NOT_UTF8 = {"yelp/reference2.0": "gbk"}
+
+
 def fetch_lines(file: str) -> list[str]:
-    """The lines of a public file, blank ones included. A line that is not UTF-8 is read as GBK."""
-
-    def to_text(line: bytes) -> str:
-        try:
-            return line.decode("utf-8")
-        except UnicodeDecodeError:
-            return line.decode("gbk")  # one Yelp reference spells an accent this way
-
-    return [to_text(line) for line in fetch(file).read_bytes().splitlines()]
+    """The lines of a public file, blank ones included."""
+    encoding = _NOT_UTF8.get(file, "utf-8")
+    return [line.decode(encoding) for line in fetch(file).read_bytes().splitlines()]
 
 
 def _read_groups(folder: str) -> dict[str, int]:

@@ -7,6 +7,7 @@ __all__ = ['read_texts']
 
 # %% ../../nbs/internals/data/files.ipynb #d175972f
 import gc
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ import pandas as pd
 from .columns import Column, Layout, split_header
 from .formats import MOST_BYTES, Row, Table, bytes_to_text, split_lines
 from .frames import to_frame
+from .intent_files import fasttext_table, is_fasttext, is_rasa, yaml_table
 from .records import json_records, records_table
 from .separated import is_table, read_separated, unguard_formulas
 from .workbooks import read_workbook
@@ -28,27 +30,33 @@ _OTHER_FORMATS = {".xls", ".ods", ".numbers", ".doc", ".docx", ".rtf", ".pdf", "
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
 
-def _one_text_a_line(text: str) -> Table:
+def _one_text_a_line(text: str, layout: Layout) -> Table:
     numbered = enumerate(split_lines(text), start=1)
     rows = [Row.from_list(f"line {number}", [line.rstrip()]) for number, line in numbered if line.strip()]
-    return Table(["text"], rows)
+    return Table(["text"], rows[1:] if layout.has_header else rows)
 
 
-def _parse_text(text: str, suffix: str, layout: Layout) -> Table:
+def _parse_text(text: str, suffix: str, layout: Layout, notes: list[str]) -> Table:
     """The table in a text file. Where the extension does not tell its format, the content does."""
     if fenced := re.fullmatch(r"\s*```\w*([\r\n].*[\r\n])```\s*", text, re.DOTALL):  # copied from a web page
         text = fenced[1]
     if not text.strip():
         return Table([], [])
     if suffix not in (".csv", ".tsv"):
+        if suffix in (".yml", ".yaml"):
+            return yaml_table(text, layout, notes)
         if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
-            return records_table(json_records(text), layout)
+            return records_table(json_records(text), layout, notes)
+        if is_rasa(text):
+            return yaml_table(text, layout, notes)
+        if layout.text in (None, "text") and not layout.has_header and is_fasttext(text):
+            return fasttext_table(text)
         if not is_table(text, layout):
-            return _one_text_a_line(text)
-    rows = read_separated(text, layout)
+            return _one_text_a_line(text, layout)
+    rows = read_separated(text, layout, notes)
     if suffix == ".csv":
         unguard_formulas(rows)
-    return split_header(rows, layout)
+    return split_header(rows, layout, notes)
 
 
 def _parse(data: bytes, suffix: str, encoding: str | None, layout: Layout, notes: list[str]) -> Table:
@@ -56,8 +64,9 @@ def _parse(data: bytes, suffix: str, encoding: str | None, layout: Layout, notes
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{suffix} files cannot be read: save the table as CSV, JSON or xlsx")
     if data and (suffix in (".xlsx", ".xlsm") or data.startswith(_ZIP_SIGNATURE)):
-        return split_header(read_workbook(data, layout, notes), layout)
-    return _parse_text(bytes_to_text(data, encoding), suffix, layout)
+        return split_header(read_workbook(data, layout, notes), layout, notes)
+    text = bytes_to_text(data, encoding, notes)
+    return _parse_text(text, suffix, layout, notes)
 
 # %% ../../nbs/internals/data/files.ipynb #f2ba185b
 def _read_bytes(file: Path) -> bytes:
@@ -65,15 +74,17 @@ def _read_bytes(file: Path) -> bytes:
     try:
         if file.stat().st_size > MOST_BYTES:
             raise InputError(too_large)
-        with file.open("rb") as stream:
-            data = stream.read(MOST_BYTES + 1)  # a pipe has no size, so it is read up to the limit
+        data = io.BytesIO()
+        with file.open("rb") as stream:  # a pipe has no size, so it is read in chunks, up to the limit
+            while chunk := stream.read(2**20):
+                data.write(chunk)
+                if data.tell() > MOST_BYTES:
+                    raise InputError(too_large)
     except FileNotFoundError:
         raise FileNotFoundError(f"There is no file {file}") from None
     except OSError as error:
         raise InputError("this is a folder, not a file" if os.path.isdir(file) else error.strerror) from None
-    if len(data) > MOST_BYTES:
-        raise InputError(too_large)
-    return data
+    return data.getvalue()
 
 
 @contextmanager
@@ -96,16 +107,21 @@ def read_texts(
     encoding: str | None = None,
     header: bool | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, JSON, JSON Lines or xlsx file, or a file with one text a line.
+    """Read a CSV, TSV, JSON, JSON Lines, xlsx, YAML, Rasa or fastText file, or a file with one text a line.
 
     The columns are `text`, then `label` if the file has one, both as strings, then the file's others, with their
     names in lower_case. `text_column` and `label_column` take a name, or a position from 1; by default the usual
     names are looked for. In a file with one text a line, spaces at the end of a line are dropped.
 
+    `encoding` is a name such as "cp1250". By default the file is read as Unicode or, with a warning, as
+    Windows-1252. `header` says whether the first row is a header. By default one is looked for, below any title.
+
     Raises `FileNotFoundError` if there is no such file, and `InputError` if it is empty, damaged or ambiguous.
     """
+    if header is not None and not pd.api.types.is_bool(header):  # 0 would mean True to a user of pandas
+        raise InputError(f"header must be True, False or None, not {header!r:.40}")
     file = Path(path).expanduser()
-    layout = Layout(text=text_column, label=label_column, has_header=header)
+    layout = Layout(text=text_column, label=label_column, has_header=None if header is None else bool(header))
     notes: list[str] = []
     try:
         data = _read_bytes(file)

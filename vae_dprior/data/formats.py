@@ -6,12 +6,13 @@
 __all__ = ['MOST_BYTES', 'is_blank', 'split_lines', 'Row', 'Table', 'list_places', 'list_names', 'bytes_to_text']
 
 # %% ../../nbs/internals/data/formats.ipynb #201ad48e
-import codecs
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..errors import InputError, first_line
+import charset_normalizer
+
+from ..errors import InputError
 
 # %% ../../nbs/internals/data/formats.ipynb #b8371b06
 MOST_BYTES = 500 * 10**6  # in a file, or in a workbook once unpacked
@@ -74,48 +75,36 @@ def list_names(names: Sequence[Any]) -> str:
     return f"{quoted}, ..." if len(names) > 8 else quoted
 
 # %% ../../nbs/internals/data/formats.ipynb #f22c00bc
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark is its first half
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# Without "ascii" in this list, the library does not stop at a good UTF-8 reading, and may prefer Windows-1252.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODING_OPTION = "encoding (--encoding)"
 
 
-def _unicode_encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    head = data[:4096]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > max(1, len(head) // 32):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+def bytes_to_text(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    """The text of a file in `encoding`, or else in the likeliest one. Warnings are added to `notes`.
 
-
-def _may_be_western(data: bytes) -> bool:
-    # UTF-8's accents, curly quotes and emoji, then the five bytes that Windows-1252 leaves undefined.
-    if re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xf0\x9f|[\x81\x8d\x8f\x90\x9d]", data):
-        return False
-    return all(len(set(run)) < 3 for run in re.findall(rb"[\x80-\xff]{4,}", data))
-
-
-def bytes_to_text(data: bytes, encoding: str | None = None) -> str:
-    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252. Raises `InputError` for any other."""
-    if encoding is not None:
-        try:
-            return data.decode(encoding).lstrip("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"this cannot be read as {encoding!r} ({first_line(error)})") from None
-    encoding = _unicode_encoding(data)
+    Raises `InputError` if the encoding is unknown or does not fit, or if the file is not text.
+    """
+    if encoding is None:
+        match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        if match is None:
+            raise InputError(f"this is damaged or in an unknown encoding: save it as UTF-8, or give {_ENCODING_OPTION}")
+        encoding = match.encoding
+        if encoding == "cp1252":
+            notes.append(
+                "read as Windows-1252 (cp1252), which is a guess: "
+                f"if letters look wrong, give {_ENCODING_OPTION}, such as utf-8, cp1250 or mac_roman"
+            )
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding != "utf-8" or not _may_be_western(data):
-            line = len(split_lines(data[: error.start].decode(encoding, errors="ignore")))
-            raise InputError(f"line {line} is damaged or in an unknown encoding: save the file as UTF-8") from None
-        text = data.decode("cp1252")
-    if len(re.findall(r"[\x00-\x08]", text[:4096])) > max(2, len(text[:4096]) // 20):
-        raise InputError("this is not a text file: save it as CSV, JSON or xlsx")
+        line = len(split_lines(data[: error.start].decode(encoding, errors="ignore")))
+        raise InputError(f"line {line} is not valid {encoding}: give another {_ENCODING_OPTION}") from None
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"{_ENCODING_OPTION} is {encoding!r:.40}, not a name such as utf-8 or cp1250") from None
+
+    start = text[:4096]
+    n_control_characters = len(re.findall(r"[\x00-\x08]", start))
+    if n_control_characters > max(2, len(start) // 20):
+        raise InputError(f"this is not a text file: save it as CSV, JSON or xlsx, or give its {_ENCODING_OPTION}")
     return text.lstrip("\ufeff")

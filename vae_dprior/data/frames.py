@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from .columns import Layout, choose_column, position, tidy_name
-from .formats import Row, Table, is_blank, list_places
+from .formats import Row, Table, is_blank, list_names, list_places
 from ..errors import InputError
 
 # %% ../../nbs/internals/data/frames.ipynb #bb708ec3
@@ -36,6 +36,17 @@ def _string(row: Row, column: int, role: str) -> str:
     return "" if pd.isna(cell) else json.dumps(cell)
 
 
+def _whole_characters(cell: Any) -> Any:
+    """`cell`, with U+FFFD for each half of a character. JSON can spell such halves, and UTF-8 cannot."""
+    if isinstance(cell, str) and not cell.isascii():
+        return _HALF_CHARACTER.sub("\ufffd", cell)
+    if isinstance(cell, list):
+        return [_whole_characters(item) for item in cell]
+    if isinstance(cell, dict):
+        return {_whole_characters(key): _whole_characters(value) for key, value in cell.items()}
+    return cell
+
+# %% ../../nbs/internals/data/frames.ipynb #41663287
 def _check_widths(table: Table) -> None:
     """Raise `InputError` for a row that is wider than the header, unless it is blank past the last name."""
     width = len(table.names)
@@ -80,25 +91,50 @@ def _labels(rows: list[Row], label_column: int, notes: list[str]) -> list[str]:
     return labels
 
 # %% ../../nbs/internals/data/frames.ipynb #15d8ca8e
-def _other_columns(table: Table, taken: set[int | None]) -> dict[str, list[Any]]:
+_RARE_SHARE = 0.01  # of the rows; a column with fewer values is rare
+_MOST_RARE_COLUMNS = 100  # rare columns are gathered if they pass both of these limits
+_MOST_RARE_CELLS = 10**6
+
+
+def _other_columns(table: Table, taken: set[int | None], notes: list[str]) -> dict[str, list[Any]]:
     """The columns whose indices are not `taken`, under names that differ from each other, "text" and "label"."""
     n_filled = Counter(index for row in table.rows for index, cell in row.cells.items() if not is_blank(cell))
     index_of: dict[str, int] = {}
     for index, name in enumerate(table.names):
         if index in taken or (is_blank(name) and n_filled[index] == 0):
             continue
-        key = f"column_{index + 1}" if is_blank(name) else tidy_name(name)
+        key = f"column_{index + 1}" if is_blank(name) else _whole_characters(tidy_name(name))
         while key in index_of or key in ("text", "label"):
             key += f"_{index + 1}"
         index_of[key] = index
-    return {key: [row.cells.get(index, table.missing) for row in table.rows] for key, index in index_of.items()}
+
+    n_rows = len(table.rows)
+    rare = {index: key for key, index in index_of.items() if n_filled[index] < _RARE_SHARE * n_rows}
+    if len(rare) <= _MOST_RARE_COLUMNS or len(rare) * n_rows <= _MOST_RARE_CELLS:
+        rare = {}
+    columns = {}
+    for key, index in index_of.items():
+        if index not in rare:
+            columns[key] = [row.cells.get(index, table.missing) for row in table.rows]
+    if rare:
+        key = "other"
+        while key in columns:
+            key += "_"
+        columns[key] = [
+            {rare[index]: cell for index, cell in row.cells.items() if index in rare and not is_blank(cell)}
+            for row in table.rows
+        ]
+        notes.append(f"{len(rare):,} columns are nearly empty, and were gathered into the column {key!r}")
+    return columns
 
 # %% ../../nbs/internals/data/frames.ipynb #9ceb8d63
 def to_frame(table: Table, layout: Layout, notes: list[str]) -> pd.DataFrame:
     """`text`, then `label` if the table has one, then its other columns. Warnings are added to `notes`."""
     if not table.names:
         raise InputError("the file is empty")
-    text_column = choose_column(table.names, "text", layout.text, taken=position(layout.label))
+    text_column: int | None = 0  # a lone column holds the texts, if it is known whether its top cell is a name
+    if len(table.names) > 1 or layout.text is not None or layout.has_header is None:
+        text_column = choose_column(table.names, "text", layout.text, taken=position(layout.label))
     label_column = choose_column(table.names, "label", layout.label, taken=text_column)
     assert text_column is not None
     if text_column == label_column:
@@ -112,5 +148,10 @@ def to_frame(table: Table, layout: Layout, notes: list[str]) -> pd.DataFrame:
     columns = {"text": [_string(row, text_column, "text") for row in rows]}
     if label_column is not None:
         columns["label"] = _labels(rows, label_column, notes)
-    others = _other_columns(table._replace(rows=rows), taken={text_column, label_column})
+    others = _other_columns(table._replace(rows=rows), taken={text_column, label_column}, notes=notes)
+    for name, cells in others.items():
+        mended = [_whole_characters(cell) for cell in cells]
+        if mended != cells:
+            notes.append(f"half of a character, as a cut emoji leaves, was replaced by U+FFFD in {list_names([name])}")
+            others[name] = mended
     return pd.DataFrame(columns | others)

@@ -18,6 +18,16 @@ def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and len(value) > 0 and all(isinstance(item, dict) for item in value)
 
 
+def _columns_to_records(columns: dict[str, dict[str, Any]], row_keys: list[str]) -> list[dict[str, Any]]:
+    records: dict[str, dict[str, Any]] = {key: {} for key in row_keys}
+    if row_keys:
+        records[row_keys[0]] = dict.fromkeys(columns)  # the first record fixes the order of the columns
+    for name, column in columns.items():
+        for key, cell in column.items():
+            records[key][name] = cell
+    return list(records.values())
+
+
 def _unwrap(value: Any) -> list[Any]:
     """The records inside one JSON value."""
     if isinstance(value, list):
@@ -40,7 +50,7 @@ def _unwrap(value: Any) -> list[Any]:
     if all(isinstance(column, dict) for column in value.values()):
         row_keys = dict.fromkeys(key for column in value.values() for key in column)
         if all(key.isdecimal() for key in row_keys):  # pandas' orient="columns"
-            return [{name: column.get(key) for name, column in value.items()} for key in row_keys]
+            return _columns_to_records(value, list(row_keys))
         return list(value.values())
     return [value]
 
@@ -50,12 +60,12 @@ def records_by_place(value: Any) -> dict[str, Any]:
     return {f"record {number}": record for number, record in enumerate(_unwrap(value), start=1)}
 
 # %% ../../nbs/internals/data/records.ipynb #17256027
-def records_table(records: dict[str, Any], layout: Layout) -> Table:
+def records_table(records: dict[str, Any], layout: Layout, notes: list[str]) -> Table:
     """The table of some records, given by place. Lists have no names of their own: those may be in the first list."""
     records = {place: record for place, record in records.items() if record not in (None, {}, [])}
     if all(isinstance(record, list) for record in records.values()):
         rows = [Row.from_list(place, record) for place, record in records.items()]
-        return split_header(rows, layout)
+        return split_header(rows, layout, notes)
 
     index_of: dict[str, int] = {}
     rows = []
@@ -69,6 +79,14 @@ def records_table(records: dict[str, Any], layout: Layout) -> Table:
     return Table(list(index_of), rows, missing=None)
 
 # %% ../../nbs/internals/data/records.ipynb #e7510750
+def _parse_integer(digits: str) -> int | str:
+    """An integer, or its digits if it has so many that pandas' floats, or Python's `int`, would refuse it."""
+    return int(digits) if len(digits) < 300 else digits
+
+
+_parse_json = json.JSONDecoder(parse_int=_parse_integer).decode
+
+
 def _not_json(line_number: int, error: json.JSONDecodeError) -> InputError:
     return InputError(f"line {line_number} is not valid JSON: {error.msg} (column {error.colno})")
 
@@ -76,7 +94,7 @@ def _not_json(line_number: int, error: json.JSONDecodeError) -> InputError:
 def json_records(text: str) -> dict[str, Any]:
     """The records of a JSON or JSON Lines text, by place."""
     try:
-        return records_by_place(json.loads(text))
+        return records_by_place(_parse_json(text))
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _not_json(error.lineno, error) from None
@@ -85,7 +103,7 @@ def json_records(text: str) -> dict[str, Any]:
         if not line.strip():
             continue
         try:
-            records[f"line {number}"] = json.loads(line)
+            records[f"line {number}"] = _parse_json(line.lstrip("\ufeff"))
         except json.JSONDecodeError as error:
             raise _not_json(number, error) from None
     return records

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from .columns import MOST_TITLES, PREVIEW_ROWS, Layout, find_header
-from .formats import Row, split_lines
+from .formats import Row, list_places, split_lines
 from .writing import guard_formula, unguard_formula
 from ..errors import InputError
 
@@ -63,6 +63,21 @@ def separated_rows(text: str, separator: str, *, padded: bool = False, preview: 
     finally:
         csv.field_size_limit(old_limit)
 
+# %% ../../nbs/internals/data/separated.ipynb #02ebf7d5
+def _looks_merged(row: Row, separator: str, *, padded: bool) -> bool:
+    """Whether `row` has several lines, and most of them have the shape of a row."""
+    joined = separator.join(row.cells.values())
+    if "\n" not in joined:
+        return False
+    lines = [line for line in split_lines(joined) if line.strip()]
+    n_like_rows = 0
+    for line in lines:
+        cells = line.split(separator)
+        is_prose = (not padded and f"{separator} " in line) or sum(bool(cell) for cell in cells) < 2
+        if len(cells) == row.width and not is_prose:
+            n_like_rows += 1
+    return n_like_rows >= 2 and n_like_rows > len(lines) / 2
+
 # %% ../../nbs/internals/data/separated.ipynb #67b10d20
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"  # for a single column, whose texts may hold any of the others unquoted
@@ -96,14 +111,20 @@ def _find_separator(text: str, layout: Layout) -> tuple[str, list[str]]:
     return best, rows[0].to_list() if _regularity(rows) else []
 
 
-def read_separated(text: str, layout: Layout) -> list[Row]:
-    """The rows of a table whose separator is not known."""
+def read_separated(text: str, layout: Layout, notes: list[str]) -> list[Row]:
+    """The rows of a table whose separator is not known. Warnings are added to `notes`."""
     text = re.sub(r'\A"?sep=."?[,;\t]*(?=[\r\n])', "", text)  # a hint for Excel
     separator, names = _find_separator(text, layout)
     if len(names) < 2:
         return separated_rows(text, _NO_SEPARATOR)
     padded = all(name.startswith(" ") for name in names[1:])
-    return separated_rows(text, separator, padded=padded)
+    rows = separated_rows(text, separator, padded=padded)
+    if merged := [row for row in rows if _looks_merged(row, separator, padded=padded)]:
+        notes.append(
+            f"a quoted text holds lines that look like rows, in {list_places(merged)}: "
+            'if they are rows, put each text that has a " in quotes, and write that " as ""'
+        )
+    return rows
 
 # %% ../../nbs/internals/data/separated.ipynb #94977b55
 def is_table(text: str, layout: Layout) -> bool:

@@ -10,9 +10,12 @@ import datetime
 import io
 import warnings
 import zipfile
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import openpyxl
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet._reader import WorkSheetParser
 
 from .columns import Layout, find_header
 from .formats import MOST_BYTES, Row, list_names
@@ -30,42 +33,71 @@ def _cell_text(value: Any) -> str:
         return str(value).removesuffix(" 00:00:00")
     return str(value).replace("_x000D_\n", "\n")  # Excel's spelling of a Windows line break
 
+# %% ../../nbs/internals/data/workbooks.ipynb #005cb557
+class _Sheet(NamedTuple):
+    rows: list[Row]  # those that are not blank
+    error_cells: list[str]  # such as "B7"
 
-def _sheet_rows(sheet: Any) -> list[Row]:
-    """The rows of a read-only sheet that are not blank."""
-    sheet.reset_dimensions()  # some programs write the wrong size, which would cut the table
+
+def _stored_rows(sheet: Any) -> Iterator[tuple[int, list[dict[str, Any]]]]:
+    """The number and the stored cells of each row of a read-only sheet."""
+    book = sheet.parent
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        yield from parser.parse()
+
+
+def _read_sheet(sheet: Any) -> _Sheet:
     rows = []
-    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        row = Row.from_list(f"row {number}", [_cell_text(value) for value in values])
+    error_cells = []
+    for number, stored_cells in _stored_rows(sheet):
+        cells = {}
+        for cell in stored_cells:
+            if cell["data_type"] == "e":
+                error_cells.append(f"{get_column_letter(cell['column'])}{number}")
+                cells[cell["column"] - 1] = ""
+            else:
+                cells[cell["column"] - 1] = _cell_text(cell["value"])
+        row = Row(f"row {number}", cells, width=max(cells, default=-1) + 1)
         if not row.is_empty:
             rows.append(row)
     width = max((row.width for row in rows), default=0)
-    return [row._replace(width=width) for row in rows]
+    return _Sheet([row._replace(width=width) for row in rows], error_cells)
 
 # %% ../../nbs/internals/data/workbooks.ipynb #d79f1062
-def _visible_sheets(data: bytes) -> dict[str, list[Row]]:
-    """The rows of each visible sheet, by the sheet's name."""
+def _visible_sheets(data: bytes) -> dict[str, _Sheet]:
+    """Each visible sheet, by its name."""
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
         if sum(part.file_size for part in parts) > MOST_BYTES:
             raise ValueError(f"it unpacks to over {MOST_BYTES // 10**6} MB; save it in parts")
         with warnings.catch_warnings(action="ignore"):  # openpyxl remarks on styles, which we do not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            return {sheet.title: _sheet_rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+            return {sheet.title: _read_sheet(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
     except Exception as error:  # a damaged workbook can fail in the zip reader, the XML parser or openpyxl
         raise InputError(f"this is not a readable xlsx workbook ({first_line(error)})") from error
 
 
 def read_workbook(data: bytes, layout: Layout, notes: list[str]) -> list[Row]:
     """The rows of an xlsx workbook's first sheet with the best header. Warnings are added to `notes`."""
-    sheets = {name: rows for name, rows in _visible_sheets(data).items() if rows}
+    sheets = {name: sheet for name, sheet in _visible_sheets(data).items() if sheet.rows}
     if not sheets:
         return []
     n_roles = {}
-    for name, rows in sheets.items():
-        header = find_header(rows, layout)
+    for name, sheet in sheets.items():
+        header = find_header(sheet.rows, layout)
         n_roles[name] = header.n_roles if header else 0
     best = [name for name in sheets if n_roles[name] == max(n_roles.values())]
     if len(best) > 1:
         notes.append(f"of the sheets {list_names(best)}, only the first was read")
-    return sheets[best[0]]
+    sheet = sheets[best[0]]
+    if sheet.error_cells:
+        notes.append(f"cells that hold an error, such as #N/A, were read as empty: {list_names(sheet.error_cells)}")
+    return sheet.rows
