@@ -1,19 +1,25 @@
 """Nothing is lost: saving, stopping and resuming, for both models."""
 
+import errno
+import io
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from vae_dprior import MMD, ContraARAE, DPrior, InputError
 from vae_dprior.cli import main
 from vae_dprior.core.backbones import load_backbone
+from vae_dprior.core.checkpoints import load_checkpoint
+from vae_dprior.core.folders import LOCK
 from vae_dprior.core.runs import TrainingRun, is_finished
 from vae_dprior.core.training import Trainer
 
@@ -69,12 +75,14 @@ def test_after_a_kill_the_command_resumes_to_the_same_weights(method, reviews, t
     command = f"fit rows.csv --method {method} --preset tiny --steps 12 --out".split()
     assert subprocess.run([sys.executable, "-c", KILLED, *command, "cut"]).returncode == -signal.SIGKILL
     assert KINDS[method].from_pretrained("cut").steps == 6
+    assert Path("cut", LOCK).exists()  # which must lock nothing now
     assert main([*command, "cut"]) == 2
     at_step(monkeypatch, 0, lambda _: pytest.fail("began again"))
     assert main([*command, "cut", "--resume"]) == 0
     monkeypatch.undo()
     monkeypatch.chdir(tmp_path)
     assert main([*command, "whole"]) == 0 and same("cut", "whole")
+    assert sorted(os.listdir("cut")) == ["config.json", "model.safetensors"]
 
 
 @both
@@ -144,7 +152,9 @@ def test_a_save_that_is_cut_leaves_one_whole_model(moves, steps, reviews, tmp_pa
         ("model.safetensors", lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "checksum"),
         ("model.safetensors", lambda data: data[:-100], "damaged"),
         ("model.safetensors", lambda _: b"cos\nsystem\n(S'exit 1'\ntR.", "damaged"),  # a pickle
-        ("config.json", lambda data: data[:50], "damaged"),
+        ("config.json", lambda data: data[:50], "damaged: its config.json is not JSON"),
+        ("config.json", lambda _: b"", "config.json is empty"),
+        ("config.json", lambda data: data.replace(b'"negative",', b"", 1), "1 labels .* have 2, and lacks 'negative'"),
         ("config.json", lambda data: data.replace(b'"labels"', b'"other"'), "no 'labels'"),
         ("config.json", lambda data: data.replace(b'"settings": {', b'"settings": 7, "other": {', 1), "damaged"),
         ("config.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "upgrade"),
@@ -202,3 +212,167 @@ def test_a_small_file_leaves_the_label_directions(reviews):
     before = model.network.content_encoder.directions.clone()
     model.fit(reviews.text[:4], reviews.label[:4], steps=1)
     assert len(before) == 1 and model.network.content_encoder.directions.equal(before)
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+def stop_a_run(kind, reviews, folder):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, 2, interrupt)
+        fit(kind, reviews, 4, checkpoint_dir=folder)
+
+
+@both
+def test_a_folder_has_one_writer_at_a_time(kind, reviews, tmp_path, monkeypatch):
+    other = fit(kind, reviews, 1)
+    refused = []
+
+    def intrude(_):
+        for call in (
+            lambda: other.fit(reviews.text[:60], reviews.label[:60], steps=1, checkpoint_dir=tmp_path, overwrite=True),
+            lambda: other.save_pretrained(tmp_path, overwrite=True),
+        ):
+            with pytest.raises(InputError, match="another run is writing") as caught:
+                call()
+            refused.append(caught.value)
+
+    at_step(monkeypatch, 1, intrude)
+    fit(kind, reviews, 3, checkpoint_dir=tmp_path)
+    assert len(refused) == 2 and other.steps == 1 and kind.from_pretrained(tmp_path).steps == 3
+    assert files_in(tmp_path).keys() == {"config.json", "model.safetensors"}
+
+
+@both
+def test_a_fit_that_is_refused_leaves_no_folder(kind, reviews, tmp_path):
+    with pytest.raises(InputError, match="steps"):
+        fit(kind, reviews, -1, checkpoint_dir=tmp_path / "runs" / "first")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_drive_without_locks_can_still_be_saved_to(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+    with pytest.warns(UserWarning, match="has no locks"):
+        DPrior("tiny").save_pretrained(tmp_path)
+    assert is_finished(tmp_path)
+
+
+def test_the_drafts_of_a_killed_save_are_removed_and_nothing_else(saved, tmp_path):
+    (tmp_path / ".saving-0123abcd").mkdir()
+    shutil.copy(saved / "config.json", tmp_path / ".saving-1123abcd")
+    for name in ".saving-2123abcd", ".tmpAb3dE9", "resume.part", "backup.safetensors":
+        shutil.copy(saved / "model.safetensors", tmp_path / name)
+    for name in ".tmpconfig", ".saving-3123abcd":
+        (tmp_path / name).write_text("text,label")
+    DPrior("tiny").save_pretrained(tmp_path)
+    kept = {"backup.safetensors", ".tmpconfig", ".saving-3123abcd"}
+    assert files_in(tmp_path).keys() == {"config.json", "model.safetensors", *kept}
+
+
+@both
+def test_too_little_room_is_found_before_the_model_changes(kind, reviews, tmp_path, monkeypatch):
+    model = fit(kind, reviews, 2)
+    before = files_in(model.save_pretrained(tmp_path / "before"))
+    with monkeypatch.context() as patch:
+        usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+        patch.setattr(shutil, "disk_usage", lambda _: usage)
+        at_step(patch, 0, lambda _: pytest.fail("began to train"))
+        for call in (
+            lambda: fit(kind, reviews, checkpoint_dir=tmp_path / "full"),
+            lambda: model.fit(reviews.text[60:120], reviews.label[60:120], steps=2, checkpoint_dir=tmp_path / "full"),
+            lambda: model.save_pretrained(tmp_path / "full"),
+        ):
+            with pytest.raises(InputError, match=r"not enough space on the disk, which has 0 MB free where \d+ MB"):
+                call()
+    assert not (tmp_path / "full").exists()
+    assert files_in(model.save_pretrained(tmp_path / "after"))["config.json"] == before["config.json"]
+
+
+@both
+@pytest.mark.parametrize(("every", "steps_done"), [(0, 3), (1e9, 4)], ids=["mid-run", "at the end"])
+def test_a_disk_that_fills_loses_neither_the_model_nor_the_last_save(
+    kind, every, steps_done, reviews, tmp_path, monkeypatch
+):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    stop_a_run(kind, reviews, tmp_path / "run")
+    before = files_in(tmp_path / "run")
+    model = kind("tiny", device="cpu")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="writing to the disk failed.*too large"):
+        patch.setattr(TrainingRun, "every", every)
+        patch.setattr(sys, "stderr", io.StringIO())  # the limit holds for the file that pytest captures it in, too
+        at_step(patch, 2, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1])))
+        try:
+            model.fit(reviews.text[:60], reviews.label[:60], steps=4, checkpoint_dir=tmp_path / "run", resume=True)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files_in(tmp_path / "run") == before
+    assert model.steps == steps_done and not model.network.training
+    assert use(model) == use(kind.from_pretrained(model.save_pretrained(tmp_path / "elsewhere"), device="cpu"))
+
+
+@both
+def test_damage_anywhere_in_a_stopped_run_is_found(kind, reviews, tmp_path):
+    stop_a_run(kind, reviews, tmp_path)
+    path = tmp_path / "resume.safetensors"
+    whole = path.read_bytes()
+    for damaged in (
+        whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:],
+        whole[:-100],
+        whole.replace(b'"before":"0"', b'"before":"1"'),
+        whole.replace(b'"checksum"', b'"checksun"'),
+        whole.replace(b'/exp_avg"', b'/exp_avf"', 1),
+        whole.replace(b'"F32"', b'"I32"', 1),
+    ):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="resume.safetensors is damaged"):
+            fit(kind, reviews, 4, checkpoint_dir=tmp_path, resume=True)
+    path.write_bytes(whole)
+    assert fit(kind, reviews, 4, checkpoint_dir=tmp_path, resume=True).steps == 4
+
+
+@both
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_what_is_restored_keeps_no_file_mapped(kind, reviews, tmp_path, monkeypatch):
+    def is_mapped():
+        return str(tmp_path.resolve()) in Path("/proc/self/maps").read_text()
+
+    stop_a_run(kind, reviews, tmp_path)
+    seen = []
+    at_step(monkeypatch, 3, lambda _: seen.append(is_mapped()))
+    fit(kind, reviews, 4, checkpoint_dir=tmp_path, resume=True)
+    _, weights = load_checkpoint(tmp_path, kind.__name__)
+    assert weights and seen == [False] and not is_mapped()
+
+
+@pytest.mark.parametrize(
+    ("config", "with_weights", "is_ours"),
+    [("", True, True), ("\n", False, True), ("{\n", True, True), ('{"model_type": "bert"}', False, False)],
+)
+def test_a_damaged_config_is_overwritten_and_another_programs_is_not(config, with_weights, is_ours, saved, tmp_path):
+    (tmp_path / "config.json").write_text(config)
+    if with_weights:
+        shutil.copy(saved / "model.safetensors", tmp_path)
+    if is_ours:
+        assert DPrior.from_pretrained(DPrior("tiny").save_pretrained(tmp_path, overwrite=True)).steps == 0
+    else:
+        save_file({"weight": torch.ones(1)}, tmp_path / "model.safetensors", {"format": "pt"})
+        with pytest.raises(InputError, match="another program's"):
+            DPrior("tiny").save_pretrained(tmp_path, overwrite=True)
+
+
+def test_a_removed_label_is_found_where_the_weights_hold_no_copy_of_the_config(tmp_path):
+    """The shipped checkpoint is like that."""
+    config = json.loads((FORMAT_1 / "dprior" / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"labels": ["positive"]}))
+    save_file(load_file(FORMAT_1 / "dprior" / "model.safetensors"), tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="config.json lists 1 labels where the weights have 2"):
+        DPrior.from_pretrained(tmp_path)

@@ -5,21 +5,27 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from vae_dprior import ContraARAE, DPrior
-from vae_dprior.core.runtime import choose_device
+from vae_dprior import ContraARAE, DPrior, MixturePrior
+from vae_dprior.core import runtime
+from vae_dprior.core.runtime import choose_device, seeded, torch_defaults
 
 WORK = """
 import json, os
+from contextlib import nullcontext
+from pathlib import Path
 import torch
 from safetensors.torch import save_file
-from vae_dprior import ContraARAE, DPrior, QuantizedPrior
+from vae_dprior import ContraARAE, DPrior, InputError, QuantizedPrior
 from vae_dprior.cli import main
-from vae_dprior.core import runs, training
+from vae_dprior.core import runs, snapshots, training
+from vae_dprior.core.folders import locked
 from vae_dprior.data.toy import toy_reviews
 from vae_dprior.dprior import writer
 
@@ -29,6 +35,15 @@ def spy(owner, name, note):
         note(args, result)
         return result
     setattr(owner, name, spied)
+
+def refusal(call):
+    try:
+        call()
+    except InputError as error:
+        return str(error)
+
+def full_disk(*_, **__):
+    raise OSError(28, "No space left on device")
 
 def work():
     rows, rank, log = toy_reviews(60), os.environ["RANK"], {"saves": 0, "written": 0, "drift": 0.0, "losses": []}
@@ -53,6 +68,11 @@ def work():
     log["texts"] = models["dprior"].generate(["calm", "shy"], 1, candidates=20, share_out=True).text.tolist()
     rows.to_csv(f"rows-{rank}.csv", index=False)
     log["status"] = main(f"fit rows-{rank}.csv --preset tiny --steps 2 --out typed".split())
+    with locked(Path("busy").resolve()) if rank == "0" else nullcontext():
+        log["locked"] = refusal(lambda: models["arae"].fit(rows.text, rows.label, steps=2, checkpoint_dir="busy"))
+    runs.TrainingRun.every = 0
+    snapshots.save_file = full_disk  # which only the first process calls
+    log["full"] = refusal(lambda: models["arae"].fit(rows.text, rows.label, steps=2, checkpoint_dir="full"))
     with open(f"log-{rank}.json", "w") as file:
         json.dump(log, file)
 """
@@ -93,6 +113,8 @@ def test_two_processes_end_alike_and_one_of_them_writes(launcher, tmp_path):
         first["texts"] == second["texts"] and len(first["texts"]) == 2 and first["written"] == second["written"] == 20
     )
     assert first["status"] == second["status"] == 0 and done.stdout.count("Trained for 2 steps") == 1
+    assert first["locked"] == second["locked"] and "another run" in second["locked"]
+    assert first["full"] == second["full"] and "No space left" in second["full"]
 
 
 UNTOUCHED = """
@@ -139,7 +161,7 @@ def test_the_callers_process_is_left_as_it_was_and_no_network_is_one_line(tmp_pa
 
 @pytest.mark.parametrize(
     ("cuda", "mps", "rank", "chosen"),
-    [(True, True, None, "cuda"), (True, False, "3", "cuda:3"), (False, True, None, "mps"), (False, False, "1", "cpu")],
+    [(True, True, None, "cuda"), (True, False, "3", "cuda:3"), (False, True, None, "cpu"), (False, False, "1", "cpu")],
 )
 def test_the_best_device_is_chosen(cuda, mps, rank, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
@@ -160,3 +182,80 @@ def test_a_checkpoint_names_no_device_and_opens_on_the_cpu(kind, device, reviews
     assert not any(word in (tmp_path / "config.json").read_text() for word in ("cpu", "cuda", "device"))
     for name, weight in loaded.network.state_dict().items():
         assert weight.device.type == "cpu" and weight.equal(model.network.state_dict()[name].cpu())
+
+
+@pytest.mark.parametrize(("kind", "in_use"), [("cuda", False), ("cuda", True), ("mps", False), ("mps", True)])
+def test_only_a_device_that_is_in_use_is_seeded(kind, in_use, monkeypatch):
+    """Reading a device's generator starts the device."""
+    backend = getattr(torch, kind)
+    calls = []
+    monkeypatch.setattr(backend, "device_count", lambda: 1)
+    monkeypatch.setattr(backend, "get_rng_state", lambda _: calls.append("save"))
+    monkeypatch.setattr(backend, "manual_seed_all" if kind == "cuda" else "manual_seed", lambda _: calls.append("seed"))
+    monkeypatch.setattr(backend, "set_rng_state", lambda *_: calls.append("restore"))
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: in_use and kind == "cuda")
+    monkeypatch.setattr(runtime, "_chosen_devices", set())
+    monkeypatch.setattr(torch, "empty", lambda _, device: type("Probe", (), {"device": torch.device(device)}))
+    choose_device(kind if in_use else "cpu")
+    with seeded(0):
+        pass
+    assert calls == (["save", "seed", "restore"] if in_use else [])
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def torch_state():
+    return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.get_default_dtype()
+
+
+def whole_life(kind, reviews, folder):
+    """What a model gives when it is made, trained, saved, loaded, trained again and used."""
+    rows = reviews.text[:20], reviews.label[:20]
+    parts = {"content_prior": MixturePrior(4)} if kind is DPrior else {}
+    kind("tiny", device="cpu", **parts).fit(*rows, steps=2).save_pretrained(folder)
+    model = kind.from_pretrained(folder, device="cpu").fit(*rows, steps=2)
+    codes = model.encode("So poor.")
+    codes = codes.content.mean if kind is DPrior else codes
+    results = [model.history.to_csv(), codes.dtype, codes.requires_grad, codes.tolist()]
+    results.append(model.transfer("So poor.", "positive", seed=0).to_csv())
+    if kind is DPrior:
+        results += [model.generate("calm", 1, candidates=2, seed=0).to_csv(), model.elbo(*rows)]
+    return results
+
+
+@pytest.mark.parametrize("kind", [DPrior, ContraARAE])
+def test_the_callers_grad_mode_and_default_dtype_change_nothing(kind, reviews, tmp_path):
+    expected = whole_life(kind, reviews, tmp_path / "plain")
+    for mode, dtype in (torch.no_grad, torch.float64), (torch.inference_mode, torch.bfloat16):
+        with mode(), default_dtype(dtype):
+            before = torch_state()
+            assert whole_life(kind, reviews, tmp_path / mode.__name__) == expected
+            assert torch_state() == before
+
+
+def test_a_part_made_in_inference_mode_can_be_trained():
+    class Learnt(MixturePrior):
+        def __init__(self):
+            super().__init__()
+            self.scale = torch.nn.Parameter(torch.ones(1))
+
+    with torch.inference_mode(), default_dtype(torch.float64):
+        scale = Learnt().scale
+    assert not scale.is_inference() and scale.dtype == torch.float32
+
+
+def test_the_default_dtype_comes_back_when_the_last_thread_leaves():
+    first, second = torch_defaults(), torch_defaults()
+    with default_dtype(torch.float64), ThreadPoolExecutor(1) as other_thread:
+        with first:
+            other_thread.submit(second.__enter__).result()
+        assert torch.get_default_dtype() == torch.float32
+        other_thread.submit(second.__exit__, None, None, None).result()
+        assert torch.get_default_dtype() == torch.float64

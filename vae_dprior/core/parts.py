@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from .runtime import torch_defaults
 from ..errors import InputError
 
 # %% ../../nbs/internals/core/parts.ipynb #1bce7763
@@ -19,6 +20,11 @@ class Part(nn.Module):
 
     in_use = False  # whether a model has taken it
     _call: tuple[tuple[Any, ...], dict[str, Any]]  # how the constructor was called
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):  # a part that is made in inference mode, or in float64, must still train
+            cls.__init__ = torch_defaults()(cls.__init__)  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         part = super().__new__(cls)

@@ -10,10 +10,12 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import save_file
 from torch import Tensor
 
+from .checkpoints import checksum_of, read_tensors
+from .folders import saving_in
 from ..data.atomic import replacing
 from ..errors import InputError, first_line
 
@@ -56,6 +58,11 @@ def _unflatten(tensors: dict[str, Tensor], notes: dict[str, str]) -> RunState:
     )
 
 # %% ../../nbs/internals/core/snapshots.ipynb #2eec24fd
+def _checksum(tensors: dict[str, Tensor], notes: dict[str, str]) -> str:
+    layout = {name: [str(tensor.dtype), *tensor.shape] for name, tensor in tensors.items()}
+    return checksum_of(dict(sorted((layout | notes).items())), tensors)
+
+
 class Snapshot:
     """The file in `folder` from which the run with this `key` goes on."""
 
@@ -66,20 +73,25 @@ class Snapshot:
         self.resuming = False  # whether this run goes on from the file
 
     def write(self, state: RunState) -> None:
-        """Store a run, in place of what was stored before."""
+        """Store a run, in place of what was stored before. Raises `InputError` if that cannot be done."""
+        tensors = _flatten(state)
         notes = {"key": self.key, "before": str(state.steps_before), "progress": json.dumps(state.progress)}
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as draft:
-            save_file(_flatten(state), draft, metadata=notes)
+        notes["checksum"] = _checksum(tensors, notes)
+        with saving_in(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as draft:
+                save_file(tensors, draft, metadata=notes)
 
     def read(self) -> RunState:
         """The stored run. Raises `InputError` if the file is damaged or belongs to another run."""
         try:
-            tensors = load_file(self.path)
-            with safe_open(self.path, "pt") as file:
-                notes = file.metadata() or {}
-        except SafetensorError as error:
-            raise InputError(f"{self.path} is damaged: {first_line(error)}") from error
-        if notes.get("key") != self.key:
+            tensors, notes = read_tensors(self.path)
+            is_of_first_release = notes.keys() == {"key", "before", "progress"}
+            if not is_of_first_release and notes.get("checksum") != _checksum(tensors, notes):
+                raise ValueError("it does not match its checksum")
+            state = _unflatten(tensors, notes)
+        except (SafetensorError, ValueError, KeyError) as error:
+            raise InputError(f"{self.path} is damaged, so its run cannot go on: {first_line(error)}.") from error
+        if notes["key"] != self.key:
             raise InputError(f"The run in {self.folder} had other data, settings, parts, steps or seed.")
-        return _unflatten(tensors, notes)
+        return state

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.checkpoints import load_checkpoint, load_weights, reading_config
+from ..core.checkpoints import CONFIG, load_checkpoint, load_weights, reading_config
 from .network import path_of
 from .saved_parts import compare_arguments, replaced_roles, restore_parts, saved_parts
 from .settings import resolve
@@ -33,6 +33,15 @@ def _check_backbones(model: DPriorState, saved_marks: Mapping[str, str], source:
         if saved_marks.get(role, mark) != mark:
             name = getattr(model.settings, role)
             raise InputError(f"The model in {source} was made for another {role} than the one found as {name}.")
+
+
+def _check_labels(model: DPriorState, source: object) -> None:
+    listed = len(model.labels)
+    trained = len(model.network.prototypes)
+    if listed != trained:
+        raise InputError(
+            f"The model in {source} is damaged: its {CONFIG} lists {listed} labels where the weights have {trained}."
+        )
 
 
 def _load_weights(model: DPriorState, stored: dict[str, Tensor], replaced: list[str]) -> None:
@@ -76,6 +85,8 @@ def load_model(
             warn(f"The new {role} has not been fitted: call fit before you use it.")
     _check_backbones(model, config.get("backbones", {}), source)
     _load_weights(model, stored, replaced)
+    with reading_config(source):
+        _check_labels(model, source)
     if path is not None:
         model._homes = frozenset([Path(path).expanduser().resolve()])
     return model
