@@ -21,7 +21,8 @@ from .state import ContraARAEState, tokenize
 from ..constraints.bins import Constraints, Markers
 from ..core.checkpoints import load_checkpoint, load_weights, reading_config
 from ..core.decoding import Decoding
-from ..core.runtime import seeded
+from ..core.runs import locks_checkpoint_dir
+from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import as_texts
 from ..data.rewrites import Request
 from ..errors import InputError
@@ -34,6 +35,8 @@ class ContraARAE(ContraARAEState):
     Any field of its `Settings` may be given as a keyword.
     """
 
+    @torch_defaults()
+    @locks_checkpoint_dir
     def fit(
         self,
         texts: Any,
@@ -66,6 +69,7 @@ class ContraARAE(ContraARAEState):
         )
         return self
 
+    @torch_defaults()
     def transfer(
         self,
         texts: Any,
@@ -87,6 +91,7 @@ class ContraARAE(ContraARAEState):
         request = Request.of(texts, to)
         return transfer_texts(self, request, examples=examples, keep=keep, decoding=decoding, seed=seed)
 
+    @torch_defaults()
     @torch.no_grad()
     def encode(self, texts: Any) -> Tensor:
         """The codes of some texts, on the CPU. Shape: (texts, width)."""
@@ -97,6 +102,7 @@ class ContraARAE(ContraARAEState):
         return torch.cat(codes)
 
     @classmethod
+    @torch_defaults()
     def from_pretrained(
         cls, path: str | os.PathLike[str], *, constraints: Any = (), device: str | torch.device | None = None
     ) -> Self:

@@ -14,7 +14,8 @@ import pandas as pd
 import torch
 
 from ..core.decoding import Decoding
-from ..core.runtime import seeded
+from ..core.runs import locks_checkpoint_dir
+from ..core.runtime import seeded, torch_defaults
 from ..data.rewrites import Request
 from ..decoder.conditioner import Conditioner
 from .encoders import ContentEncoder, LabelEncoder
@@ -76,6 +77,8 @@ class DPrior(DPriorState):
         backbones = {"encoder": encoder, "decoder": decoder}
         super().__init__(preset, backbones=backbones, parts=parts, changes=settings, device=device)
 
+    @torch_defaults()
+    @locks_checkpoint_dir
     def fit(
         self,
         texts: Any,
@@ -116,6 +119,7 @@ class DPrior(DPriorState):
         )
         return self
 
+    @torch_defaults()
     def elbo(
         self, texts: Any, labels: Any, *, label_names: Mapping[Any, str] | None = None, seed: int = 0
     ) -> dict[str, float]:
@@ -123,6 +127,7 @@ class DPrior(DPriorState):
         with seeded(seed):
             return evaluation_set(self, texts, labels, label_names).elbo()
 
+    @torch_defaults()
     def generate(
         self,
         labels: Any,
@@ -161,6 +166,7 @@ class DPrior(DPriorState):
             share_out=share_out,
         )
 
+    @torch_defaults()
     def writer(
         self,
         guidance: float | None = None,
@@ -171,6 +177,7 @@ class DPrior(DPriorState):
         """The machinery behind `generate`, for looking at candidates before quality control."""
         return make_writer(self, guidance=guidance, decoding=decoding, source=source, labels=labels)
 
+    @torch_defaults()
     def transfer(
         self,
         texts: Any,
@@ -197,11 +204,13 @@ class DPrior(DPriorState):
             self, request, examples=examples, keep=keep, label_names=label_names, method=method, seed=seed
         )
 
+    @torch_defaults()
     def encode(self, texts: Any, labels: Any = None, *, label_names: Mapping[Any, str] | None = None) -> Encoding:
         """The content and label posteriors of `texts`. Without `labels`, each text stands in for its own label."""
         return encode_texts(self, texts, labels, label_names)
 
     @classmethod
+    @torch_defaults()
     def from_pretrained(
         cls,
         path: str | os.PathLike[str] | None = None,

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ..core.backbones import TINY
 from ..core.runs import Model
-from ..core.runtime import choose_device, seeded
+from ..core.runtime import choose_device, seeded, torch_defaults
 from ..data.inputs import as_labels, names_of
 from ..data.words import as_words
 from ..decoder.vocabulary import Vocabulary
@@ -50,6 +50,7 @@ class DPriorState(Model):
         "generator.conditioner.": "generator.prefix.",
     }
 
+    @torch_defaults()
     def __init__(
         self,
         preset: str,
