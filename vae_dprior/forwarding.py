@@ -40,6 +40,7 @@ MOVED = {
     "arae.aligned:turn": "arae.aligned:rotary_encoding",
     "dprior.encoders:ContentEncoder.top": "task_layer",
     "dprior.encoders:LabelEncoder.top": "task_layer",
+    "dprior.transfer.gaps:Reading.logs": "log_probs",
     "dprior.network:Network.reader": "pretrained_encoder",
     "dprior.network:Network.over": "map_batches",
     "dprior.writer:Writer.how": "decoding",

@@ -30,11 +30,16 @@ class Request:
     @classmethod
     def of(cls, texts: Any, to: Any) -> "Request":
         """Check what a caller passed. `to` is one label, or one for each text."""
-        sources, labels = as_texts(texts), as_labels(to)
+        sources = as_texts(texts)
+        labels = as_labels(to)
         if len(labels) not in (1, len(sources)):
             raise InputError(f"to must be one label, or one for each of the {len(sources)} texts, not {len(labels)}.")
-        each = labels * len(sources) if len(labels) == 1 else labels
-        return cls(sources, each, texts.index if isinstance(texts, pd.Series) else None, list(dict.fromkeys(labels)))
+        return cls(
+            sources=sources,
+            labels=labels * len(sources) if len(labels) == 1 else labels,
+            index=texts.index if isinstance(texts, pd.Series) else None,
+            asked=list(dict.fromkeys(labels)),
+        )
 
     def answer(self, rewrites: Sequence[tuple[str, float]], held: Sequence[bool]) -> pd.DataFrame:
         """The table of each source's rewrite and its score."""
@@ -57,12 +62,20 @@ def is_word(piece: str) -> bool:
 
 def changes(source: str, rewrite: str) -> list[tuple[str, str]]:
     """Two texts side by side, as pairs of stretches. Where nothing changed, a pair's words are equal."""
-    old, new = pieces(source), pieces(rewrite)
-    matcher = SequenceMatcher(None, [piece.strip() for piece in old], [piece.strip() for piece in new], autojunk=False)
-    return [("".join(old[a:b]), "".join(new[c:d])) for _, a, b, c, d in matcher.get_opcodes()]
+    old = pieces(source)
+    new = pieces(rewrite)
+    matcher = SequenceMatcher(a=[piece.strip() for piece in old], b=[piece.strip() for piece in new], autojunk=False)
+    pairs = []
+    for _, old_start, old_stop, new_start, new_stop in matcher.get_opcodes():
+        pairs.append(("".join(old[old_start:old_stop]), "".join(new[new_start:new_stop])))
+    return pairs
+
+
+def _phrases(text: str) -> set[tuple[str, str, str]]:
+    words = re.findall(r"\w+(?:['’]\w+)?", text.lower())
+    return set(zip(words, words[1:], words[2:], strict=False))
 
 
 def added_phrases(source: str, rewrite: str) -> set[tuple[str, str, str]]:
     """The runs of three words that are in `rewrite` and not in `source`, ignoring case and marks."""
-    old, new = (re.findall(r"\w+(?:['’]\w+)?", text.lower()) for text in (source, rewrite))
-    return set(zip(new, new[1:], new[2:], strict=False)) - set(zip(old, old[1:], old[2:], strict=False))
+    return _phrases(rewrite) - _phrases(source)

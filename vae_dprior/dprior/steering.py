@@ -32,9 +32,12 @@ def nearest_words(texts: Tensor, labels: Tensor, vocabulary: Tensor, k: int = 4)
 
     `texts` and `labels` are (n, d) embeddings, and `vocabulary` is (words, d), with at least one word.
     """
-    k, vocabulary = min(k, len(vocabulary)), normalize(vocabulary, dim=-1)
-    queries = torch.stack([texts, normalize(texts, dim=-1) + normalize(labels, dim=-1)], dim=1)
-    return torch.cat([(chunk @ vocabulary.T).topk(k).indices.flatten(1) for chunk in queries.split(2048)])
+    k = min(k, len(vocabulary))
+    vocabulary = normalize(vocabulary, dim=-1)
+    with_labels = normalize(texts, dim=-1) + normalize(labels, dim=-1)
+    queries = torch.stack([texts, with_labels], dim=1)  # (n, 2, d)
+    nearest = [(chunk @ vocabulary.T).topk(k).indices for chunk in queries.split(2048)]
+    return torch.cat(nearest).flatten(1)
 
 # %% ../../nbs/lessons/09_steering.ipynb #48cf8729
 class Steering(Part):
@@ -67,9 +70,20 @@ class Steering(Part):
         self.guidance = check_number(guidance, "guidance")
         self.focus = check_number(focus, "focus", least=0.001, most=1)
         self.hide_name = check_number(hide_name, "hide_name", most=1)
-        self.length, self.repeat = check_number(length, "length"), check_number(repeat, "repeat")
+        self.length = check_number(length, "length")
+        self.repeat = check_number(repeat, "repeat")
 
     @classmethod
     def off(cls) -> "Steering":
         """No steering at all, as in the paper."""
-        return cls(0, 0, 0, 0, guidance=0, focus=1, hide_name=0, length=0, repeat=0)
+        return cls(
+            word_labels=0,
+            label_dropout=0,
+            content_dropout=0,
+            directions=0,
+            guidance=0,
+            focus=1,
+            hide_name=0,
+            length=0,
+            repeat=0,
+        )

@@ -31,9 +31,11 @@ from .results import Ledger, peak_gb
 def many_rows(count: int) -> pd.DataFrame:
     """Real texts from four corpora, as many of each label as can be had."""
     corpora = load_empathetic(), load_personality(), load_banking77(), load_fewrel()
-    rows = pd.concat(split[["text", "label"]] for c in corpora for split in (c.train, c.valid, c.test))
+    splits = [split for corpus in corpora for split in (corpus.train, corpus.valid, corpus.test)]
+    rows = pd.concat(split[["text", "label"]] for split in splits)
     rows = rows.sample(frac=1, random_state=0).reset_index(drop=True)
-    return rows.iloc[rows.groupby("label").cumcount().argsort(kind="stable")[:count]].sort_index()
+    place_in_label = rows.groupby("label").cumcount()
+    return rows.iloc[place_in_label.argsort(kind="stable")[:count]].sort_index()
 
 
 def _seconds(work: Callable[[], Any]) -> float:
@@ -45,11 +47,13 @@ def _seconds(work: Callable[[], Any]) -> float:
 def jobs(rows: pd.DataFrame, path: Path, turns: int) -> dict[str, Callable[[], Any]]:
     """The work to time on some rows, at `tiny`. A call of "epoch" takes one of `turns` parts of an epoch."""
     model = DPrior("tiny", device="cpu")
-    network, settings = model.network, model.settings
+    network = model.network
+    settings = model.settings
     rows.to_csv(path, index=False)
     data = TrainingSet(network, list(rows.text), list(rows.label), settings.max_tokens, network.steering)
     data.prepare(first=True)
-    trainer = make_trainer(data, settings, Progress(math.ceil(len(rows) / settings.batch_size), stage=2), 0)
+    steps = math.ceil(len(rows) / settings.batch_size)
+    trainer = make_trainer(data, settings, Progress(steps, stage=2), seed=0)
     shares = (turn / turns for turn in range(1, turns + 1))
     return {
         "read": lambda: read_texts(path),
@@ -63,7 +67,7 @@ def time_jobs(rows: pd.DataFrame, turns: int = 20) -> list[dict[str, Any]]:
     """The seconds for each job on a tenth of the rows and on them all, which take turns."""
     records = []
     with tempfile.TemporaryDirectory() as scratch, seeded(0), warnings.catch_warnings(action="ignore"):
-        sizes = [jobs(own, Path(scratch, f"{len(own)}.csv"), turns) for own in (rows[: len(rows) // 10], rows)]
+        sizes = [jobs(sample, Path(scratch, f"{len(sample)}.csv"), turns) for sample in (rows[: len(rows) // 10], rows)]
         for job, tries in {"read": 9, "encode": 1, "cluster": 3, "epoch": turns}.items():
             times = pd.DataFrame([_seconds(size[job]) for size in sizes] for _ in range(tries))
             few, many = times.sum() if job == "epoch" else times.median()
@@ -83,8 +87,9 @@ def run_growth(out: Path, preset: str = "laptop", count: int = 50_000, steps: in
     rows = many_rows(count)
     settings = {"rows": len(rows), "labels": rows.label.nunique(), "preset": preset, "steps": steps, "seed": 0}
     ledger = Ledger(out / "growth.json", f"vae-dprior reproduce growth --preset {preset}", settings)
-    for record in [] if ledger.has(job="epoch") else time_jobs(rows):
-        ledger.add(**record)
+    if not ledger.has(job="epoch"):
+        for record in time_jobs(rows):
+            ledger.add(**record)
     if not ledger.has(job="fit"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             ledger.add(job="fit", **pool.submit(fit_memory, rows, preset, steps).result())
