@@ -15,7 +15,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
@@ -25,6 +24,7 @@ from ..data.inputs import check_number
 from ..data.words import unquote, words
 from ..decoder.language_model import LanguageModel
 from .encoders import by_length
+from .overlap import WordOverlap, best_first
 from ..errors import InputError
 
 # %% ../../nbs/lessons/10_quality.ipynb #30953f97
@@ -242,23 +242,27 @@ def select(
     values = np.array(scores) / (np.std(scores) + 1e-9)
     values -= LAST_RESORT * np.array([is_clumsy(text) for text in texts])
     values += polish * np.array([tidiness(text) for text in texts])
-    quotes_name = np.array([unquote(text, name) != text for text in texts])
-    bags = CountVectorizer(analyzer=words, binary=True).fit_transform(texts)
-    sizes = bags.getnnz(axis=1)
-    overlap = np.zeros(len(texts))
+    quotes_name = [unquote(text, name) != text for text in texts]
+    quotes_left = math.floor(name_share * n)
+    overlap = WordOverlap(texts, scores)
+
+    def priority(i: int) -> float:
+        value = values[i] - variety * overlap.largest[i]
+        return value - LAST_RESORT if quotes_name[i] and quotes_left <= 0 else value
+
     taken_keys = set(map(text_key, taken))
     kept: list[int] = []
-    while len(kept) < n and np.isfinite(values).any():
-        priorities = values - variety * overlap
-        if quotes_name[kept].sum() >= math.floor(name_share * n):
-            priorities -= LAST_RESORT * quotes_name
-        best = int(priorities.argmax())
-        values[best] = -math.inf
-        if text_key(texts[best]) not in taken_keys:
-            kept.append(best)
-            taken_keys.add(text_key(texts[best]))
-            shared = bags @ bags[best].toarray().ravel()
-            overlap = np.maximum(overlap, shared / (sizes + sizes[best] - shared))
+    for best in best_first(len(texts), priority):
+        if len(kept) >= n:
+            break
+        key = text_key(texts[best])
+        if key in taken_keys:
+            continue
+        kept.append(best)
+        taken_keys.add(key)
+        overlap.keep(best)
+        if quotes_name[best]:
+            quotes_left -= 1
     return sorted(kept, key=lambda i: -scores[i])
 
 # %% ../../nbs/lessons/10_quality.ipynb #c01dda87
@@ -279,10 +283,12 @@ def choose(control: QualityControl, pool: Pool, counts: Sequence[int]) -> list[l
     scores = control.checked("score", pool, shape=(len(pool.texts),)) if pool.texts else torch.zeros(0)
     if not scores.isfinite().all():
         raise InputError(f"{type(control).__name__}.score must give finite numbers.")
-    taken = [text for examples in pool.examples for text in examples]
+    rows_of: list[list[int]] = [[] for _ in pool.names]
+    for row, owner in enumerate(pool.owners.tolist()):
+        rows_of[owner].append(row)
+    taken_keys = {text_key(text) for examples in pool.examples for text in examples}
     chosen = []
-    for owner, (name, count) in enumerate(zip(pool.names, counts, strict=True)):
-        rows = (pool.owners == owner).nonzero().flatten().tolist()
+    for name, count, rows in zip(pool.names, counts, rows_of, strict=True):
         texts = [pool.texts[row] for row in rows]
         text_scores = scores[rows].tolist()
         kept = select(
@@ -293,8 +299,8 @@ def choose(control: QualityControl, pool: Pool, counts: Sequence[int]) -> list[l
             name_share=control.name_share,
             variety=control.variety,
             polish=control.polish,
-            taken=taken,
+            taken=[text for text in texts if text_key(text) in taken_keys],
         )
         chosen.append([(texts[i], text_scores[i]) for i in kept])
-        taken += [texts[i] for i in kept]
+        taken_keys.update(text_key(texts[i]) for i in kept)
     return chosen
