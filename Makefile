@@ -1,6 +1,11 @@
 # Each target first builds .venv, once. Without make, see "Install" in the README.
 PYTHON ?= python3
 STAMP := .venv/.installed
+# On Linux, PyPI's PyTorch brings several GB of CUDA. With CPU_ONLY=1, .venv gets PyTorch's own CPU build instead.
+# What it depends on still comes from PyPI, with the rest.
+ifeq ($(CPU_ONLY),1)
+TORCH_OPTIONS := --no-deps --index-url https://download.pytorch.org/whl/cpu
+endif
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 # Quarto from the PATH if it is there, and otherwise from conda-forge.
@@ -64,7 +69,7 @@ chromium:  # Debian's, unless there is a browser already; elsewhere, install one
 
 $(STAMP): settings.ini setup.py
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q torch==2.13.0
+	.venv/bin/pip install -q torch==2.13.0 $(TORCH_OPTIONS)
 	.venv/bin/pip install -q -e ".[dev]"
 	touch $@
 

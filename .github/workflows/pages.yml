@@ -12,13 +12,13 @@ jobs:
   build:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - uses: quarto-dev/quarto-actions/setup@v2
-      - run: make site
-      - uses: actions/upload-pages-artifact@v3
+      - run: make site CPU_ONLY=1
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _docs
   deploy:
@@ -32,4 +32,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
