@@ -8,6 +8,7 @@ import pytest
 
 from vae_dprior import DPrior, read_texts
 from vae_dprior.cli import main
+from vae_dprior.core import checkpoints
 
 
 @pytest.fixture
@@ -85,3 +86,33 @@ def test_named_columns_are_the_tables_when_the_other_file_is_a_list(run, rows, s
     options = "--examples", "odd.csv", "--text-column", "Said", "--label-column", "Kind", "--model", saved
     status, out, _ = run("transfer", "notes.txt", "--to", rows.label[0], *options)
     assert status == 0 and len(out.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "texts"),
+    [
+        ("text\nПривет мир\n".encode("cp1251"), ["--encoding", "cp1251"], ["Привет мир"]),
+        (b"text,label\nFine,calm\n", ["--no-header", "--text-column", 1], ["text", "Fine"]),
+        (b"Said it,so\nFine,calm\n", ["--header", "--text-column", 1], ["Fine"]),
+    ],
+)
+def test_the_encoding_and_the_header_can_be_given(run, tmp_path, content, flags, texts):
+    (tmp_path / "odd.csv").write_bytes(content)
+    status, out, _ = run("read", "odd.csv", *flags)
+    assert status == 0 and [json.loads(line)["text"] for line in out.splitlines()] == texts
+
+
+@pytest.mark.parametrize(
+    "command", ["fit rows.csv --out model", "generate --label calm --examples rows.csv", "transfer rows.csv --to calm"]
+)
+def test_every_command_reads_in_the_given_encoding(run, command):
+    status, _, error = run(*command.split(), "--encoding", "no-such-code", "--header")
+    assert status == 2 and "no-such-code" in error
+
+
+def test_transfer_reads_the_weights_once(run, saved, monkeypatch, tmp_path):
+    reads = []
+    checksum = checkpoints.checksum_of
+    monkeypatch.setattr(checkpoints, "checksum_of", lambda *args: reads.append(1) or checksum(*args))
+    (tmp_path / "one.txt").write_text("It rained.\n")
+    assert run("transfer", "one.txt", "--to", "calm", "--model", saved)[0] == 0 and len(reads) == 1

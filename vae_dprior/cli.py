@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import vae_dprior
 from .commands.reproduce import EXPERIMENTS, reproduce
-from .errors import InputError
+from .errors import InputError, shorten
 
 # %% ../nbs/internals/cli.ipynb #541aafd1
 _PRESETS = ["tiny", "laptop", "paper"]
@@ -28,6 +28,12 @@ def _add_file(command: argparse.ArgumentParser) -> None:
 def _add_table_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--text-column", metavar="NAME", help="the column of texts, by name or number")
     command.add_argument("--label-column", metavar="NAME", help="the column of labels, by name or number")
+    command.add_argument("--encoding", metavar="NAME", help="the files' encoding, such as cp1251 (default: detected)")
+    command.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a table's first row names its columns (default: detected)",
+    )
 
 
 def _add_seed_and_names(command: argparse.ArgumentParser, default_seed: int | None) -> None:
@@ -141,9 +147,19 @@ def _run(args: argparse.Namespace) -> None:
             reproduce(args)
 
 # %% ../nbs/internals/cli.ipynb #81497651
-def _say(kind: str, message: object) -> None:
-    line = " ".join(str(message).splitlines())
+def _say(kind: str, message: object, notes: Sequence[str] = ()) -> None:
+    line = shorten(" ".join(str(message).splitlines()))
+    for note in notes:
+        line = f"{line.removesuffix('.')}. {note}"
     print(f"vae-dprior: {kind}: {line}", file=sys.stderr)
+
+
+def _flush_or_drop_output() -> None:
+    """Empty the buffer of standard output, so that Python does not fail on it as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -157,11 +173,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             _run(make_parser().parse_args(argv))
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except (InputError, OSError, FloatingPointError) as error:
-        _say("error", error)
+        _say("error", error, getattr(error, "__notes__", ()))
         return 2
-    except KeyboardInterrupt:
-        _say("stopped", "interrupted")
+    except KeyboardInterrupt as interrupt:
+        _say("stopped", "interrupted", getattr(interrupt, "__notes__", ()))
         return 130
+    finally:
+        _flush_or_drop_output()
     return 0

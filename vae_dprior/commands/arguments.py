@@ -30,8 +30,10 @@ def input_files(args: Namespace) -> list[str]:
 def read_table(args: Namespace, file: str) -> pd.DataFrame:
     """The rows of one of a command's files."""
     if _is_list(file) and not all(map(_is_list, input_files(args))):  # the flags describe the other file
-        return read_texts(file)
-    return read_texts(file, text_column=args.text_column, label_column=args.label_column)
+        return read_texts(file, encoding=args.encoding)
+    return read_texts(
+        file, text_column=args.text_column, label_column=args.label_column, encoding=args.encoding, header=args.header
+    )
 
 
 def labelled_rows(rows: pd.DataFrame, file: str) -> pd.DataFrame:

@@ -8,11 +8,10 @@ __all__ = ['generate']
 # %% ../../nbs/internals/commands/generate.ipynb #c5dc3b80
 from argparse import Namespace
 
-from .arguments import given_names, read_examples, with_string_keys
-from .output import deliver
+from .arguments import given_names, input_files, read_examples, with_string_keys
+from .output import Output
 from ..core.processes import place
 from ..data.inputs import as_labels
-from ..data.writing import check_output_path
 from ..dprior.model import DPrior
 
 # %% ../../nbs/internals/commands/generate.ipynb #833bdf54
@@ -20,16 +19,17 @@ def generate(args: Namespace) -> None:
     """Run `vae-dprior generate`."""
     labels = as_labels(args.label)
     names = given_names(args)
-    if args.out is not None:
-        check_output_path(args.out)
+    output = Output(args.out, input_files(args))
     examples = read_examples(args, labels)
     model = DPrior.from_pretrained(args.model)
-    texts = model.generate(
-        labels,
-        args.n,
-        examples=examples,
-        label_names=with_string_keys(model.label_names) | names,
-        seed=args.seed,
-        share_out=place().world_size > 1,
-    )
-    deliver(texts, args.out)
+    with output:
+        texts = model.generate(
+            labels,
+            args.n,
+            examples=examples,
+            label_names=with_string_keys(model.label_names) | names,
+            seed=args.seed,
+            share_out=place().world_size > 1,
+            on_batch=output.part.add,
+        )
+        output.finish(texts)

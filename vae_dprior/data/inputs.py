@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['MOST_CHARACTERS', 'MOST_NAME', 'MOST_TEXTS', 'as_list', 'as_texts', 'as_labels', 'as_rows', 'table_rows',
-           'label_column', 'group_examples', 'name_of', 'names_of', 'check_count', 'counts_for', 'check_number']
+           'label_column', 'group_examples', 'spell_out', 'name_of', 'names_of', 'check_count', 'counts_for',
+           'check_number']
 
 # %% ../../nbs/internals/data/inputs.ipynb #051d2bba
 import math
@@ -33,7 +34,9 @@ def as_list(values: Any, what: str) -> list[Any]:
 
 
 MOST_CHARACTERS = 1_000_000  # in one text
-MOST_NAME = 500  # characters in the words for a label
+MOST_NAME = 500  # characters in a label, or in the words for one
+_TOO_MANY_DIGITS = 10**MOST_NAME
+_SURROGATE = re.compile("[\ud800-\udfff]")  # what Python makes of a byte that it could not decode
 
 
 def as_texts(texts: Any, what: str = "texts") -> list[str]:
@@ -41,24 +44,35 @@ def as_texts(texts: Any, what: str = "texts") -> list[str]:
     entries = as_list(texts, what)
     for position, text in enumerate(entries):
         if not isinstance(text, str) or not text.strip():
-            raise InputError(f"{what} must hold text that is not blank, but entry {position} is {text!r:.80}.")
+            raise InputError(f"{what} must hold text that is not blank, but entry {position} is {text!r}.")
         if len(text) > MOST_CHARACTERS:
             raise InputError(
                 f"Entry {position} of {what} has {len(text):,} characters; the most is {MOST_CHARACTERS:,}."
             )
-        if broken := re.search("[\ud800-\udfff]", text):
+        if broken := _SURROGATE.search(text):
             raise InputError(f"Entry {position} of {what} has a broken character, {broken[0]!r}: check its encoding.")
     return entries
 
 
+def _check_size(label: object) -> None:
+    """Raise `InputError` if a label, or a name for one, is too long."""
+    if isinstance(label, str) and len(label) > MOST_NAME:
+        raise InputError(f"The label {label!r} has {len(label):,} characters; the most is {MOST_NAME}.")
+    if isinstance(label, int) and abs(label) >= _TOO_MANY_DIGITS:
+        raise InputError(f"A label is a number of more than {MOST_NAME} digits.")
+
+
 def as_labels(labels: Any) -> list[Hashable]:
-    """`labels` as a list of strings or numbers. Raises `InputError` for an empty or missing one."""
+    """`labels` as a list of strings or numbers. Raises `InputError` for an empty, missing, huge or broken one."""
     entries = as_list(labels, "labels")
     for position, label in enumerate(entries):
         if isinstance(label, str) and not label.strip():
             raise InputError(f"A label is empty (entry {position}): give each label a name, such as 'lonely'.")
         if not isinstance(label, str | int | float) or label != label:  # NaN differs from itself
             raise InputError(f"A label must be a string or a number, but entry {position} is {label!r}.")
+        _check_size(label)
+        if isinstance(label, str) and (broken := _SURROGATE.search(label)):
+            raise InputError(f"The label {label!r} has a broken character, {broken[0]!r}: check its encoding.")
     return entries
 
 # %% ../../nbs/internals/data/inputs.ipynb #6272027c
@@ -120,6 +134,13 @@ def group_examples(examples: Any, labels: list[Hashable]) -> dict[Hashable, list
     return {label: grouped[label] for label in labels}
 
 # %% ../../nbs/internals/data/inputs.ipynb #b511267a
+def spell_out(label: Hashable, label_names: Mapping[Any, str]) -> str:
+    """A label's given name, with single spaces for its underscores and gaps; or else the label's own words."""
+    if label in label_names:
+        return " ".join(label_names[label].replace("_", " ").split())
+    return as_words(str(label))
+
+
 def name_of(label: Hashable, label_names: Mapping[Any, str]) -> str:
     """The words for a label. Raises `InputError` if it has none."""
     name = label_names.get(label, label)
@@ -128,11 +149,25 @@ def name_of(label: Hashable, label_names: Mapping[Any, str]) -> str:
             f"The label {label!r} has no words to write about: name it with label_names={{{label!r}: 'some words'}} "
             "(on the command line, --label-name LABEL=WORDS)."
         )
-    if len(name) > MOST_NAME:
-        raise InputError(f"The label {name[:30]!r}... has {len(name):,} characters; the most is {MOST_NAME}.")
+    _check_size(name)
     if label not in label_names and re.fullmatch(r"[A-Za-z]+[_-]\d+", name):
         warn(f"The label {label!r} looks like a code; label_names can give it words.")
-    return as_words(name)
+    return spell_out(label, label_names)
+
+# %% ../../nbs/internals/data/inputs.ipynb #5b8d2949
+class _Names(dict[Hashable, str]):
+    """The name of each label. Its `repr` is the one that the key of a stopped run holds."""
+
+    def __init__(self, labels: Iterable[Hashable], label_names: Mapping[Any, str]) -> None:
+        super().__init__()
+        self._in_key = {}
+        for label in labels:
+            self[label] = name_of(label, label_names)
+            spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", label_names.get(label, str(label)))
+            self._in_key[label] = " ".join(spaced.lower().split())
+
+    def __repr__(self) -> str:
+        return repr(self._in_key)
 
 
 def names_of(
@@ -142,7 +177,10 @@ def names_of(
     known = dict(saved)
     if given is not None:
         known.update(given)
-    return {label: name_of(label, known) for label in dict.fromkeys(labels)}
+    for label, name in known.items():  # a model saves them all, even those that it does not use
+        _check_size(label)
+        _check_size(name)
+    return _Names(dict.fromkeys(labels), known)
 
 # %% ../../nbs/internals/data/inputs.ipynb #dcb8dabe
 def check_count(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:

@@ -81,8 +81,35 @@ def unquote(text: str, name: str) -> str:
     rest = "".join(character for position, character in enumerate(text) if position not in quoted)
     return " ".join(rest.split())
 
+# %% ../../nbs/internals/data/words.ipynb #26b80158
+def _opens_word(word: str, rest: str) -> bool:
+    """Whether a new word of camel case begins with `rest`, after the characters of `word`."""
+    if not word or not rest[0].isupper():
+        return False
+    if word[-1].islower():
+        is_prefix = len(word) == 1 or word in ("Mc", "mc")  # iPhone, McDonald
+        is_abbreviation = len(word) <= 3 and word[0].isupper() and len(rest) == 1  # PhD, SaaS
+        return not is_prefix and not is_abbreviation
+    # After a capital or a digit, only a capitalised word is a new one: ATMSupport, top10Items.
+    if not rest[1:2].islower():
+        return False
+    is_plural = rest[1] == "s" and not rest[2:3].islower()  # PDFs
+    is_verb = rest.startswith("Is") and rest[2:3].isupper()  # PINIsBlocked
+    is_version = rest[2:3].isdigit()  # IPv6
+    return is_verb or not (is_plural or is_version)
+
+
+def _split_camel_case(identifier: str) -> list[str]:
+    parts = []
+    start = 0
+    for position in range(len(identifier)):
+        if _opens_word(identifier[start:position], identifier[position : position + 3]):
+            parts.append(identifier[start:position])
+            start = position
+    return [*parts, identifier[start:]]
+
 
 def as_words(label: str) -> str:
     """A label as the decoder reads it: `card_arrival` and `CardArrival` both become "card arrival"."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", label)
-    return " ".join(spaced.lower().split())
+    spaced = re.sub(r"[^\W_]+", lambda match: " ".join(_split_camel_case(match[0])), label)
+    return " ".join(spaced.replace("_", " ").lower().split())

@@ -6,8 +6,9 @@
 __all__ = ['make_writer', 'generate_texts']
 
 # %% ../../nbs/internals/dprior/generating.ipynb #eea1e2ce
+import math
 import secrets
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ import torch
 from ..core.decoding import Decoding
 from ..core.processes import agreed
 from ..core.runtime import seeded
+from ..data.corpora import text_key
 from vae_dprior.data.inputs import (
     MOST_TEXTS,
     as_labels,
@@ -25,6 +27,8 @@ from vae_dprior.data.inputs import (
     group_examples,
     label_column,
 )
+from ..data.words import as_words
+from .quality import is_readable
 from .sampling import Target
 from .state import DPriorState
 from .writer import Writer
@@ -62,7 +66,33 @@ def _as_table(labels: list[Hashable], chosen: list[list[tuple[str, float]]]) -> 
     table.insert(1, "label", pd.Series(row_labels, dtype=label_column(labels).dtype))
     return table
 
+# %% ../../nbs/internals/dprior/generating.ipynb #83809248
+class _Drafts:
+    """Hands `on_batch` a table of each batch's candidates, but for repeats, copies of examples and unreadable ones."""
 
+    def __init__(
+        self,
+        on_batch: Callable[[pd.DataFrame], object],
+        name_of: Mapping[Hashable, str],
+        examples_of: Mapping[Hashable, list[str]],
+    ) -> None:
+        self.on_batch = on_batch
+        self.seen = {text_key(text) for examples in examples_of.values() for text in examples}
+        self.label_of: dict[str, Hashable] = {}  # None for a name that several labels have
+        for label, name in name_of.items():
+            self.label_of[name] = None if name in self.label_of else label
+
+    def __call__(self, names: list[str], texts: list[str]) -> None:
+        labels = []
+        drafts = []
+        for name, text in zip(names, texts, strict=True):
+            if is_readable(text) and text_key(text) not in self.seen:
+                self.seen.add(text_key(text))
+                labels.append(self.label_of[name])
+                drafts.append([(text, math.nan)])
+        self.on_batch(_as_table(labels, drafts))
+
+# %% ../../nbs/internals/dprior/generating.ipynb #2d5bdd74
 @torch.no_grad()
 def generate_texts(
     model: DPriorState,
@@ -77,6 +107,7 @@ def generate_texts(
     source: str,
     seed: int | None,
     share_out: bool,
+    on_batch: Callable[[pd.DataFrame], object] | None = None,
 ) -> pd.DataFrame:
     """The work of `DPrior.generate`, which describes the arguments."""
     labels = list(dict.fromkeys(as_labels(labels)))
@@ -87,7 +118,11 @@ def generate_texts(
         check_count(candidates, "candidates", max([1, *counts]), 10 * MOST_TEXTS)
     _check_source(source, examples_of)
     writer = make_writer(model, guidance=guidance, decoding=decoding, source=source, labels=labels)
+    asked = set(map(as_words, name_of.values()))  # a training label of the same name, in any case, is no rival
+    writer.rivals = {name: prototype for name, prototype in writer.rivals.items() if as_words(name) not in asked}
     model._check_ready(examples_of)
+    if on_batch is not None:
+        writer.on_batch = _Drafts(on_batch, name_of, examples_of)
     if share_out:
         writer.share_out = True
         seed = agreed(secrets.randbits(63) if seed is None else seed)

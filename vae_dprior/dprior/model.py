@@ -7,7 +7,7 @@ __all__ = ['DPrior']
 
 # %% ../../nbs/internals/dprior/model.ipynb #bd65febf
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import pandas as pd
@@ -141,6 +141,7 @@ class DPrior(DPriorState):
         source: str = "prior",
         seed: int | None = None,
         share_out: bool = False,
+        on_batch: Callable[[pd.DataFrame], object] | None = None,
     ) -> pd.DataFrame:
         """Write `n` distinct texts for each label: a table of text, label and score, each label's best first.
 
@@ -150,6 +151,8 @@ class DPrior(DPriorState):
         "prior", or "posterior" to stay near the examples. Labels are told apart better when asked for together.
         If too few distinct texts are found, a warning says so. With `share_out`, all the processes of a launcher
         must make this call: each writes some of the candidates, and all get the same table.
+        `on_batch` is called with a table of each batch's new candidates, which have no score yet; with
+        `on_batch=drafts.append` an interrupted call leaves its work in your list.
         Bad arguments raise `InputError`.
         """
         return generate_texts(
@@ -164,6 +167,7 @@ class DPrior(DPriorState):
             source=source,
             seed=seed,
             share_out=share_out,
+            on_batch=on_batch,
         )
 
     @torch_defaults()
@@ -188,6 +192,7 @@ class DPrior(DPriorState):
         label_names: Mapping[Any, str] | None = None,
         method: str | Editing | Restyler | None = None,
         seed: int | None = None,
+        on_batch: Callable[[pd.DataFrame], object] | None = None,
     ) -> pd.DataFrame:
         """Rewrite each text in the style `to`: a table of source, text, label, score and constraints_held.
 
@@ -197,11 +202,19 @@ class DPrior(DPriorState):
         `constraints_held` is false where no rewrite that kept all of `keep` was found. `method` is "edits", which
         changes a few words, an `Editing`, "latents", the paper's way, which writes each text anew, or a `Restyler`.
         By default it is the model's restyler, which edits unless you gave it another.
+        `on_batch` is called with the rows of each batch as it ends, as drafts that the last choice may change.
         Bad arguments raise `InputError`.
         """
         request = Request.of(texts, to)
         return transfer_texts(
-            self, request, examples=examples, keep=keep, label_names=label_names, method=method, seed=seed
+            self,
+            request,
+            examples=examples,
+            keep=keep,
+            label_names=label_names,
+            method=method,
+            seed=seed,
+            on_batch=on_batch,
         )
 
     @torch_defaults()

@@ -20,8 +20,7 @@ from torch import Tensor
 from ..core.backbones import TINY
 from ..core.runs import Model
 from ..core.runtime import choose_device, seeded, torch_defaults
-from ..data.inputs import as_labels, names_of
-from ..data.words import as_words
+from ..data.inputs import as_labels, names_of, spell_out
 from ..decoder.vocabulary import Vocabulary
 from .network import Network
 from .parts import with_defaults
@@ -99,7 +98,7 @@ class DPriorState(Model):
         """The name and prototype of each training label."""
         left_out = set(without)
         return {
-            as_words(self.label_names.get(label, str(label))): prototype
+            spell_out(label, self.label_names): prototype
             for label, prototype in zip(self.labels, self.network.prototypes, strict=True)
             if label not in left_out
         }
