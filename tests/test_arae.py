@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from vae_dprior import ContraARAE, DPrior, InputError, read_texts
 from vae_dprior.arae.objective import Batch, Objective
@@ -35,8 +36,10 @@ def test_transfer_gives_a_row_for_each_source_in_both_directions(model, reviews,
 
 
 def test_keep_mends_rewrites_and_says_truly_where_it_could_not(model, reviews):
-    rows, rules = reviews[:60], bins.Constraints(["length", "pronoun"])
-    free, kept = (model.transfer(rows.text, rows.to, keep=keep, seed=0) for keep in ((), ["length", "pronoun"]))
+    rows = reviews[:60]
+    rules = bins.Constraints(["length", "pronoun"])
+    free = model.transfer(rows.text, rows.to, seed=0)
+    kept = model.transfer(rows.text, rows.to, keep=["length", "pronoun"], seed=0)
     assert kept.constraints_held.tolist() == rules.held(list(rows.text), list(kept.text))
     assert kept.constraints_held.sum() > sum(rules.held(list(rows.text), list(free.text)))
     hopeless = model.transfer("Was the soup poor?", "positive", keep=question, seed=0)
@@ -56,15 +59,13 @@ def test_keep_mends_rewrites_and_says_truly_where_it_could_not(model, reviews):
     ],
 )
 def test_each_loss_reaches_just_the_weights_that_it_should(model, reviews, turn, only, moved):
-    network, rows = (
-        copy.deepcopy(model.network).cpu(),
-        [torch.tensor(model.lexicon.encode(t)) for t in reviews.text[:8]],
-    )
+    network = copy.deepcopy(model.network).cpu()
+    bin_count = sum(len(values) for values in model.bins.values())
     batch = Batch(
-        rows,
-        torch.arange(8) % 2,
-        torch.arange(8)[:, None] // 4,
-        torch.rand(8, sum(map(len, model.bins.values()))) > 0.5,
+        texts=[torch.tensor(model.lexicon.encode(text)) for text in reviews.text[:8]],
+        domains=torch.arange(8) % 2,
+        bins=torch.arange(8)[:, None] // 4,
+        in_bin=torch.rand(8, bin_count) > 0.5,
     )
     objective = Objective(network, model.settings)
     terms = [objective(batch, 2, i) for i in range(turn + 1)][-1]
@@ -79,14 +80,14 @@ def test_each_loss_reaches_just_the_weights_that_it_should(model, reviews, turn,
 
 def test_a_users_own_constraint_trains_and_must_be_passed_in_again(reviews, tmp_path):
     texts = [text[:-1] + "?" if i % 3 else text for i, text in enumerate(reviews.text)]
-    own = ContraARAE("tiny", constraints=["length", question]).fit(texts, reviews.label, steps=10)
-    assert set(own.bins["question"]) == {False, True}
-    own.save_pretrained(tmp_path)
+    model = ContraARAE("tiny", constraints=["length", question]).fit(texts, reviews.label, steps=10)
+    assert set(model.bins["question"]) == {False, True}
+    model.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="own constraint question"):
         ContraARAE.from_pretrained(tmp_path)
     loaded = ContraARAE.from_pretrained(tmp_path, constraints=[question])
     assert loaded.transfer(texts[:3], "positive", keep="question", seed=0).equals(
-        own.transfer(texts[:3], "positive", keep="question", seed=0)
+        model.transfer(texts[:3], "positive", keep="question", seed=0)
     )
 
 
@@ -98,8 +99,19 @@ def test_a_checkpoint_keeps_the_markers_and_no_phrase(model, tmp_path):
         DPrior.from_pretrained(tmp_path)
 
 
+def test_the_log_frequency_ratios_keep_their_first_name_in_files(reviews, tmp_path):
+    model = ContraARAE("tiny", networks="aligned").fit(reviews.text, reviews.label, steps=2, validation=reviews[:4])
+    model.save_pretrained(tmp_path)
+    log_ratios = model.network.seq2seq.log_ratios.cpu()
+    assert log_ratios.any()
+    assert load_file(tmp_path / "model.safetensors")["seq2seq.leanings"].equal(log_ratios)
+    assert ContraARAE.from_pretrained(tmp_path, device="cpu").network.seq2seq.log_ratios.equal(log_ratios)
+
+
 def test_validation_ends_with_the_best_weights(reviews, monkeypatch):
-    model, scores, seen = ContraARAE("tiny", first_stage=0), iter([0.1, 0.9, *[0.2] * 8]), []
+    model = ContraARAE("tiny", first_stage=0)
+    scores = iter([0.1, 0.9, *[0.2] * 8])
+    seen = []
 
     def scripted(*_):
         seen.append(model.encode("The soup was poor."))

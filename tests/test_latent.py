@@ -95,16 +95,18 @@ def test_points_that_differ_only_by_rounding_leave_no_empty_cluster():
 
 @pytest.mark.parametrize("clusters", [10, 100])
 def test_kmeans_follows_the_global_seed(clusters):
-    points, runs = torch.randn(900, 8), []
+    points = torch.randn(900, 8)
+    runs = []
     for seed in (1, 1, 2):
         torch.manual_seed(seed)
-        runs.append(kmeans(points, clusters)[0])
+        runs.append(kmeans(points, clusters).centroids)
     assert torch.equal(runs[0], runs[1]) and not torch.equal(runs[0], runs[2])
 
 
 @pytest.mark.parametrize("em", EMS)
 def test_the_kl_trains_the_posterior_and_the_projection(em):
-    prior, q = fitted(em=em), posterior()
+    prior = fitted(em=em)
+    q = posterior()
     prior.kl(q, q.sample()).sum().backward()
     assert [name for name, _ in prior.named_parameters()] == ["projection"]
     assert all(x.grad.isfinite().all() and x.grad.any() for x in (q.mean, q.log_var, prior.projection))
@@ -120,7 +122,9 @@ def test_the_gradient_is_finite_on_one_mean_and_far_from_another(em):
 
 
 def test_mixed_precision_does_not_round_the_distances():
-    q, means, log_weights = posterior(), torch.randn(3, 4) + 50, torch.full((3,), -math.log(3))
+    q = posterior()
+    means = torch.randn(3, 4) + 50
+    log_weights = torch.full((3,), -math.log(3))
     z = q.sample() + 50
     with torch.autocast("cpu", dtype=torch.bfloat16):
         mixed = mixture_kl(q, z, means, log_weights)
@@ -129,7 +133,8 @@ def test_mixed_precision_does_not_round_the_distances():
 
 def test_fitting_and_building_keep_the_parameter_that_an_optimiser_holds():
     prior = fitted()
-    projection, centroids = prior.projection, prior.centroids
+    projection = prior.projection
+    centroids = prior.centroids
     prior.build(4)
     assert prior.centroids is centroids
     prior.extend(torch.randn(9, 4))
@@ -170,9 +175,9 @@ def test_saved_clusters_load_into_a_fresh_prior(built):
     saved = save(torch.nn.ModuleDict({"prior": prior}).state_dict())
     torch.nn.ModuleDict({"prior": fresh}).load_state_dict(load(saved))
     draws = []
-    for one in (prior, fresh):
+    for sampler in (prior, fresh):
         torch.manual_seed(1)
-        draws.append(one.sample(20))
+        draws.append(sampler.sample(20))
     assert torch.equal(*draws)
 
 

@@ -16,8 +16,11 @@ from torch.func import functional_call
 # %% ../../nbs/lessons/19_arae.ipynb #2c7f952e
 def mlp(*widths: int) -> nn.Sequential:
     """Linear layers of these widths, with a leaky ReLU between each two."""
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.LeakyReLU(0.2))]
-    return nn.Sequential(*layers[:-1])
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers.append(nn.Linear(inputs, outputs))
+        layers.append(nn.LeakyReLU(0.2))
+    return nn.Sequential(*layers[:-1])  # no activation after the last
 
 
 class Critic(nn.Module):
@@ -38,12 +41,13 @@ def critic_gap(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -
 
 # %% ../../nbs/lessons/19_arae.ipynb #c24bfef1
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, weight: float = 0.1) -> Tensor:
-    """`weight` times the mean squared miss of the critic's slope from 1, between pairs of codes."""
+    """`weight` times the mean of (the critic's slope - 1)², at random points between real and fake codes."""
     pairs = min(len(real), len(fake))
     shares = torch.rand_like(real[:pairs, :1])
     points = real[:pairs].lerp(fake[:pairs], shares).detach().requires_grad_()
-    slopes = torch.autograd.grad(critic(points).sum(), points, create_graph=True)[0]
-    return weight * (slopes.norm(dim=1) - 1).square().mean()
+    (gradients,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
+    slopes = gradients.norm(dim=1)
+    return weight * (slopes - 1).square().mean()
 
 # %% ../../nbs/lessons/19_arae.ipynb #f0281ecb
 def fixed(module: nn.Module) -> Callable[[Tensor], Tensor]:

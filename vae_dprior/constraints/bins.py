@@ -9,8 +9,9 @@ __all__ = ['Constraint', 'NAMED_CONSTRAINTS', 'SIX', 'length', 'pronoun', 'Synta
 # %% ../../nbs/lessons/21_constraints.ipynb #22461e7d
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -23,12 +24,13 @@ from ..errors import InputError
 # %% ../../nbs/lessons/21_constraints.ipynb #4a7fb1a7
 def length(text: str) -> int:
     """0 for under ten words, and 1 for ten or more."""
-    return int(sum(map(is_word, text.split())) >= 10)
+    word_count = sum(is_word(token) for token in text.split())
+    return int(word_count >= 10)
 
 
 def pronoun(text: str) -> int:
     """1 if the text has "I" or "my", and 0 if not."""
-    return int(not {"i", "my"}.isdisjoint(words(text)))
+    return int(any(word in ("i", "my") for word in words(text)))
 
 # %% ../../nbs/lessons/21_constraints.ipynb #bf891ed1
 class Syntax(NamedTuple):
@@ -60,10 +62,14 @@ def parse(texts: Sequence[str]) -> list[Syntax]:
     if len(_PARSED) > 500_000:
         _PARSED.clear()
     new = [text for text in dict.fromkeys(texts) if text not in _PARSED]
-    for text, doc in zip(new, _parser().pipe(text[:10_000] for text in new) if new else (), strict=True):
-        kinds = Counter(word.pos_ for word in doc)
-        deepest = max((sum(1 for _ in word.ancestors) for word in doc), default=0)
-        _PARSED[text] = Syntax(kinds["ADJ"], deepest + 1, kinds["PROPN"])
+    if new:
+        docs = _parser().pipe(text[:10_000] for text in new)
+        for text, doc in zip(new, docs, strict=True):
+            tags = Counter(word.pos_ for word in doc)
+            depths = [len(list(word.ancestors)) for word in doc]
+            _PARSED[text] = Syntax(
+                adjectives=tags["ADJ"], height=max(depths, default=0) + 1, proper_nouns=tags["PROPN"]
+            )
     return [_PARSED[text] for text in texts]
 
 
@@ -82,14 +88,30 @@ def proper_nouns(text: str) -> int:
     return min(parse([text])[0].proper_nouns, 3)
 
 # %% ../../nbs/lessons/21_constraints.ipynb #efa3df5e
-def _phrases(row: Sequence[str]) -> Iterable[tuple[int, int]]:
-    return ((start, end) for start in range(len(row)) for end in range(start + 1, min(start + 4, len(row)) + 1))
+class _Span(NamedTuple):
+    """The tokens from `start` up to `end` of a text."""
+
+    start: int
+    end: int
+
+    def phrase(self, text_tokens: Sequence[str]) -> str:
+        return " ".join(text_tokens[self.start : self.end])
+
+    def holds_shorter(self, other: "_Span") -> bool:
+        return self != other and self.start <= other.start and other.end <= self.end
+
+
+def _spans(token_count: int) -> Iterator[_Span]:
+    """Every stretch of one to four tokens."""
+    for start in range(token_count):
+        for end in range(start + 1, min(start + 4, token_count) + 1):
+            yield _Span(start, end)
 
 
 def _hashed(phrase: str) -> int:
     return int.from_bytes(hashlib.blake2b(phrase.encode(errors="replace"), digest_size=7).digest())
 
-
+# %% ../../nbs/lessons/21_constraints.ipynb #5d1b1845
 class Markers:
     """The constraint that counts a text's stretches of markers, up to 5."""
 
@@ -100,20 +122,27 @@ class Markers:
     def of(cls, texts: Iterable[str], domains: Iterable[int], ratio: float = 15) -> "Markers":
         """The markers of some texts, each in the domain 0 or 1."""
         counts: list[Counter[str]] = [Counter(), Counter()]
-        for row, domain in zip(map(tokens, texts), domains, strict=True):
-            counts[domain].update(" ".join(row[start:end]) for start, end in _phrases(row))
-        pairs = (counts, counts[::-1])
-        return cls(_hashed(u) for own, other in pairs for u, n in own.items() if n + 0.5 >= ratio * (other[u] + 0.5))
+        for text, domain in zip(texts, domains, strict=True):
+            row = tokens(text)
+            counts[domain].update(span.phrase(row) for span in _spans(len(row)))
+        hashes = []
+        for domain in 0, 1:
+            for phrase, count in counts[domain].items():
+                other_count = counts[1 - domain][phrase]
+                if count + 0.5 >= ratio * (other_count + 0.5):
+                    hashes.append(_hashed(phrase))
+        return cls(hashes)
 
     def marked(self, row: Sequence[str]) -> list[bool]:
         """For each of a text's tokens, whether it is in a marker that holds no shorter one."""
-        spans = [(start, end) for start, end in _phrases(row) if _hashed(" ".join(row[start:end])) in self.hashes]
-        least = [(a, b) for a, b in spans if not any(a <= c and d <= b and d - c < b - a for c, d in spans)]
-        return [any(start <= i < end for start, end in least) for i in range(len(row))]
+        markers = [span for span in _spans(len(row)) if _hashed(span.phrase(row)) in self.hashes]
+        shortest = [span for span in markers if not any(span.holds_shorter(other) for other in markers)]
+        return [any(span.start <= i < span.end for span in shortest) for i in range(len(row))]
 
     def __call__(self, text: str) -> int:
-        marks = self.marked(tokens(text)[:500])
-        return min(sum(now and not before for before, now in zip([False, *marks], marks, strict=False)), 5)
+        is_marked = self.marked(tokens(text)[:500])
+        stretches = sum(current and not previous for previous, current in pairwise([False, *is_marked]))
+        return min(stretches, 5)
 
 # %% ../../nbs/lessons/21_constraints.ipynb #93821c61
 Constraint = Callable[[str], Hashable]
@@ -121,6 +150,29 @@ NAMED_CONSTRAINTS: dict[str, Constraint] = {f.__name__: f for f in (length, pron
 SIX = (*NAMED_CONSTRAINTS, "markers")
 
 
+def _is_bin(value: Any) -> bool:
+    return isinstance(value, str | int) or pd.api.types.is_integer(value) or pd.api.types.is_bool(value)
+
+
+def _by_name(wanted: Any, known: Mapping[str, Constraint]) -> dict[str, Constraint]:
+    """The function of each `wanted` constraint, under its name."""
+    if isinstance(wanted, str) or callable(wanted):
+        wanted = [wanted]
+    if not isinstance(wanted, Iterable):
+        raise InputError(f"Constraints must be a list of names and functions, not {wanted!r}.")
+    functions: dict[str, Constraint] = {}
+    for entry in wanted:
+        name = entry if isinstance(entry, str) else getattr(entry, "__name__", type(entry).__name__)
+        given = wanted[entry] if isinstance(wanted, Mapping) else entry
+        function = known.get(given) if isinstance(given, str) else given
+        if not callable(function):
+            raise InputError(f"There is no constraint {given!r}: choose from {', '.join(known)}, or pass a function.")
+        if name in functions and functions[name] is not function:
+            raise InputError(f"Two constraints are named {name}: pass them as {{name: function}}.")
+        functions[name] = function
+    return functions
+
+# %% ../../nbs/lessons/21_constraints.ipynb #308ce520
 class Constraints:
     """Constraints by name, from a list of names and functions or from `{name: function}`.
 
@@ -128,39 +180,20 @@ class Constraints:
     """
 
     def __init__(self, wanted: Any, known: Mapping[str, Constraint] | None = None) -> None:
-        known, wanted = (
-            {**NAMED_CONSTRAINTS, **(known or {})},
-            [wanted] if isinstance(wanted, str) or callable(wanted) else wanted,
-        )
-        self.functions: dict[str, Constraint] = {}
-        if not isinstance(wanted, Iterable):
-            raise InputError(f"Constraints must be a list of names and functions, not {wanted!r}.")
-        for entry in wanted:
-            name = entry if isinstance(entry, str) else getattr(entry, "__name__", type(entry).__name__)
-            given = wanted[entry] if isinstance(wanted, Mapping) else entry
-            function = known.get(given) if isinstance(given, str) else given
-            if not callable(function):
-                raise InputError(
-                    f"There is no constraint {given!r}: choose from {', '.join(known)}, or pass a function."
-                )
-            if self.functions.setdefault(name, function) is not function:
-                raise InputError(f"Two constraints are named {name}: pass them as {{name: function}}.")
+        self.functions = _by_name(wanted, {**NAMED_CONSTRAINTS, **(known or {})})
         self.parses = any(function in (adjectives, height, proper_nouns) for function in self.functions.values())
         if self.parses:
-            _parser()
+            _parser()  # so that a missing model is reported now
 
     def bins(self, texts: Sequence[str]) -> pd.DataFrame:
         """A row for each text, and a column for each constraint."""
         if self.parses:
-            parse(texts)
+            parse(texts)  # all at once, which is far quicker
         columns = {name: list(map(function, texts)) for name, function in self.functions.items()}
         for name, column in columns.items():
-            if odd := [
-                value
-                for value in column
-                if not (isinstance(value, str | int) or pd.api.types.is_integer(value) or pd.api.types.is_bool(value))
-            ]:
-                raise InputError(f"The constraint {name} must give a whole number or a string, not {odd[0]!r}.")
+            for value in column:
+                if not _is_bin(value):
+                    raise InputError(f"The constraint {name} must give a whole number or a string, not {value!r}.")
         return pd.DataFrame(columns, index=range(len(texts)))
 
     def held(self, sources: Sequence[str], rewrites: Sequence[str]) -> list[bool]:

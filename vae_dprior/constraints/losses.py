@@ -16,21 +16,30 @@ from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 def mine_positives(bins: Tensor, domains: Tensor, each: int = 2) -> Tensor:
     """For each row of `bins`, (n, constraints), the `each` other rows of each domain that match most. Shape: (n, n)."""
     matches = (bins[:, None] == bins[None]).sum(dim=-1)
-    scores = (matches + 0.5 * torch.rand(matches.shape, device=bins.device)).fill_diagonal_(-math.inf)
+    scores = matches + 0.5 * torch.rand(matches.shape, device=bins.device)  # the noise settles ties
+    scores.fill_diagonal_(-math.inf)  # no row is its own positive
     positives = torch.zeros_like(matches, dtype=torch.bool)
     for domain in domains.unique():
         best = scores.masked_fill(domains != domain, -math.inf).topk(min(each, len(bins)))
-        positives |= torch.zeros_like(positives).scatter(1, best.indices, best.values.isfinite())
+        is_allowed = best.values.isfinite()  # a domain may have too few rows
+        positives |= torch.zeros_like(positives).scatter(1, best.indices, is_allowed)
     return positives
 
 # %% ../../nbs/lessons/22_cooperative.ipynb #e3d4cbbb
 def contrastive_loss(vectors: Tensor, positives: Tensor, temperature: float = 1.0, inside: bool = False) -> Tensor:
-    """The mean loss of the anchors, for `vectors`, (n, d), which are scaled to length 1. Each needs a positive."""
-    units, own = normalize(vectors.float(), dim=-1), torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
-    logs = (units @ units.T / temperature).float().masked_fill(own, -math.inf).log_softmax(dim=-1)
+    """The mean contrastive loss of `vectors`, (n, d), which are scaled to length 1 first.
+
+    `positives`, (n, n), flags at least one for each row. With `inside`, their sum is taken inside the logarithm.
+    """
+    units = normalize(vectors.float(), dim=-1)
+    logits = (units @ units.T / temperature).float()
+    is_self = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
+    log_probs = logits.masked_fill(is_self, -math.inf).log_softmax(dim=-1)
     if inside:
-        return -(logs.masked_fill(~positives, -math.inf).logsumexp(dim=-1) / positives.sum(dim=-1)).mean()
-    return -(logs.masked_fill(~positives, 0).sum(dim=-1) / positives.sum(dim=-1)).mean()
+        totals = log_probs.masked_fill(~positives, -math.inf).logsumexp(dim=-1)
+    else:
+        totals = log_probs.masked_fill(~positives, 0).sum(dim=-1)
+    return -(totals / positives.sum(dim=-1)).mean()
 
 # %% ../../nbs/lessons/22_cooperative.ipynb #8774a598
 def classifier_loss(logits: Tensor, in_bin: Tensor) -> Tensor:

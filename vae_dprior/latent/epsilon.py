@@ -17,15 +17,21 @@ from torch import Tensor
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
 from .priors import squared_distances
+from .regularizers import check_kernel
 
 # %% ../../nbs/lessons/15_epsilon.ipynb #0ee68016
 def unbiased_mmd_squared(x: Tensor, y: Tensor, bandwidth: float | None) -> float:
     """MMD² from two samples, (n, d) each, under the Gaussian kernel of a `bandwidth`, or the linear one for `None`."""
     if x.ndim != 2 or x.shape != y.shape or len(x) < 2:
         raise InputError(f"ε needs two samples of one shape (n, d), n > 1, not {tuple(x.shape)} and {tuple(y.shape)}.")
-    n, points = len(x), torch.cat([x, y]).detach().cpu().double()
-    k = points @ points.T if bandwidth is None else torch.exp(-squared_distances(points, points) / (2 * bandwidth**2))
-    within = k[:n, :n].sum() + k[n:, n:].sum() - k.trace()
+    n = len(x)
+    points = torch.cat([x, y]).detach().cpu().double()
+    if bandwidth is None:
+        k = points @ points.T
+    else:
+        squared = squared_distances(points, points)
+        k = torch.exp(-squared / (2 * bandwidth**2))
+    within = k[:n, :n].sum() + k[n:, n:].sum() - k.trace()  # without each point's pairing with itself
     return float(within / (n * (n - 1)) - 2 * k[:n, n:].mean())
 
 # %% ../../nbs/lessons/15_epsilon.ipynb #d5a78481
@@ -37,6 +43,10 @@ class Epsilon(NamedTuple):
     high: float
     kernel: str
     bandwidth: float | None
+
+
+def _reciprocal(divergence: float) -> float:
+    return 1 / divergence if divergence > 0 else math.inf
 
 
 @torch.no_grad()
@@ -52,16 +62,25 @@ def estimate_epsilon(
 
     `kernel` is "gaussian" or "linear". The Gaussian's `bandwidth` defaults to the median distance between draws.
     """
-    if kernel not in ("gaussian", "linear"):
-        raise InputError(f"kernel must be 'gaussian' or 'linear', not {kernel!r}.")
-    n, repeats = check_count(n, "n", least=2), check_count(repeats, "repeats", least=2)
+    check_kernel(kernel)
+    n = check_count(n, "n", least=2)
+    repeats = check_count(repeats, "repeats", least=2)
     if kernel == "linear":
         bandwidth = None
     elif bandwidth is None:
-        bandwidth = float(torch.pdist(torch.cat([first(n), second(n)]).cpu()).median()) or 1.0
+        pooled = torch.cat([first(n), second(n)]).cpu()
+        median = float(torch.pdist(pooled).median())
+        bandwidth = 1.0 if median == 0 else median
     else:
         check_number(bandwidth, "bandwidth", least=1e-9)
     values = torch.tensor([unbiased_mmd_squared(first(n), second(n), bandwidth) for _ in range(repeats)])
-    mean, margin = float(values.mean()), float(stats.t.ppf(0.975, repeats - 1) * values.std() / math.sqrt(repeats))
-    value, low, high = (1 / d if d > 0 else math.inf for d in (mean, mean + margin, mean - margin))
-    return Epsilon(value, low, high, kernel, bandwidth)
+    mean = float(values.mean())
+    t = stats.t.ppf(0.975, repeats - 1)
+    margin = float(t * values.std() / math.sqrt(repeats))
+    return Epsilon(
+        value=_reciprocal(mean),
+        low=_reciprocal(mean + margin),
+        high=_reciprocal(mean - margin),
+        kernel=kernel,
+        bandwidth=bandwidth,
+    )

@@ -22,7 +22,7 @@ def hsic(x: Tensor, y: Tensor, kernel: str = "gaussian") -> Tensor:
     if x.ndim != 2 or y.ndim != 2 or not len(x) == len(y) > 0:
         raise InputError(f"HSIC needs two tables with the same rows, not {tuple(x.shape)} and {tuple(y.shape)}.")
 
-    def centred(z: Tensor) -> Tensor:
+    def centred_kernel(z: Tensor) -> Tensor:
         z = z - z.mean(dim=0)
         if kernel == "linear":
             return z @ z.T
@@ -30,7 +30,7 @@ def hsic(x: Tensor, y: Tensor, kernel: str = "gaussian") -> Tensor:
         k = torch.exp(-squared / (2 * median_heuristic(squared.detach())))
         return k - k.mean(dim=0) - k.mean(dim=1, keepdim=True) + k.mean()
 
-    return (centred(x) * centred(y)).mean()
+    return (centred_kernel(x) * centred_kernel(y)).mean()
 
 
 class HSIC(Regularizer):
@@ -39,7 +39,8 @@ class HSIC(Regularizer):
     def __init__(self, weight: float = 100.0, kernel: str = "gaussian") -> None:
         super().__init__()
         check_kernel(kernel)
-        self.weight, self.kernel = check_number(weight, "weight"), kernel
+        self.weight = check_number(weight, "weight")
+        self.kernel = kernel
 
     def forward(self, content: Tensor, label: Tensor, label_ids: Tensor) -> Tensor:
         return self.weight * hsic(content, label, self.kernel)
@@ -55,7 +56,8 @@ class _WithClassifier(Regularizer):
 
     def __init__(self, weight: float = 1.0, labels: int = 256) -> None:
         super().__init__()
-        self.weight, self.labels = check_number(weight, "weight"), check_count(labels, "labels")
+        self.weight = check_number(weight, "weight")
+        self.labels = check_count(labels, "labels")
 
     def build(self, dim: int) -> None:
         self.classifier = nn.Linear(dim, self.labels)
@@ -71,8 +73,10 @@ class Adversary(_WithClassifier):
     """A classifier learns to read the label from the content latent, and the encoder to leave it guessing."""
 
     def forward(self, content: Tensor, label: Tensor, label_ids: Tensor) -> Tensor:
-        logs = _fixed(self.classifier, content).log_softmax(dim=-1)
-        return self.classify(content.detach(), label_ids) + self.weight * (logs.exp() * logs).sum(dim=-1).mean()
+        log_probs = _fixed(self.classifier, content).log_softmax(dim=-1)
+        classifier_loss = self.classify(content.detach(), label_ids)
+        entropy = -(log_probs.exp() * log_probs).sum(dim=-1).mean()
+        return classifier_loss - self.weight * entropy
 
 # %% ../../nbs/lessons/17_independence.ipynb #be660bd2
 def club(guesses: Tensor, targets: Tensor) -> Tensor:
@@ -82,13 +86,13 @@ def club(guesses: Tensor, targets: Tensor) -> Tensor:
 
 
 class IDEL(_WithClassifier):
-    """Lower the CLUB bound between the latents, a dimension, while the label latent must predict the label."""
+    """Lower the CLUB bound between the latents, divided by their width; the label latent must predict the label."""
 
     def build(self, dim: int) -> None:
         super().build(dim)
         self.guess = nn.Linear(dim, dim)
 
     def forward(self, content: Tensor, label: Tensor, label_ids: Tensor) -> Tensor:
-        fitting = (self.guess(content.detach()) - label.detach()).square().mean() / 2
+        guess_loss = (self.guess(content.detach()) - label.detach()).square().mean() / 2
         bound = club(_fixed(self.guess, content), label).abs() / label.shape[1]
-        return fitting + self.weight * (bound + self.classify(label, label_ids))
+        return guess_loss + self.weight * (bound + self.classify(label, label_ids))

@@ -65,18 +65,21 @@ class PointsPrior(ContentPrior):
     @torch.no_grad()
     def sample(self, n: int) -> Tensor:
         components = self.components()
-        return components[torch.randint(len(components), (n,))].sample()
+        chosen = torch.randint(len(components), (n,))
+        return components[chosen].sample()
 
     @torch.no_grad()
     def sample_near(self, n: int, direction: Tensor, share: float) -> Tensor:
         components = self.components()
         nearest = nearest_share(components.mean, direction, share)
-        return components[nearest[torch.randint(len(nearest), (n,))]].sample()
+        chosen = nearest[torch.randint(len(nearest), (n,))]
+        return components[chosen].sample()
 
     def _fill(self, rows: Tensor) -> None:
         """Set the points to `rows` in a random order, over and over if there are too few."""
+        shuffled = rows[torch.randperm(len(rows))]
         with torch.no_grad():  # in place, since an optimiser may hold them
-            self.points.copy_(rows[torch.randperm(len(rows))[torch.arange(self.size) % len(rows)]])
+            self.points.copy_(shuffled[torch.arange(self.size) % len(rows)])
 
 # %% ../../nbs/lessons/16_other_priors.ipynb #02a443b5
 class RandomMixturePrior(PointsPrior):
@@ -96,7 +99,8 @@ class RandomMixturePrior(PointsPrior):
         return Posterior(self.points, torch.zeros_like(self.points))
 
     def kl(self, q: Posterior, z: Tensor) -> Tensor:
-        return mixture_kl(q, z, self.points, z.new_full((self.size,), -math.log(self.size)))
+        log_weights = z.new_full((self.size,), -math.log(self.size))
+        return mixture_kl(q, z, self.points, log_weights)
 
 
 class EmpiricalPrior(PointsPrior):
@@ -138,11 +142,11 @@ class _Codebook(PointsPrior):
         self.points = nn.Parameter(torch.randn(self.size, dim))
 
     def fit(self, embeddings: Tensor) -> None:
-        self._fill(kmeans(embeddings, self.size)[0])
+        self._fill(kmeans(embeddings, self.size).centroids)
 
 
 class QuantizedPrior(_Codebook):
-    """The VQ-VAE's codebook. Its `kl` holds the two distances too, so the model's `elbo` is a looser bound."""
+    """The VQ-VAE's codebook. Its `kl` includes the codebook and commitment losses, which loosen the model's `elbo`."""
 
     def __init__(self, size: int = 1600, commitment: float = 0.25) -> None:
         super().__init__(size)
@@ -156,8 +160,9 @@ class QuantizedPrior(_Codebook):
 
     def kl(self, q: Posterior, z: Tensor) -> Tensor:
         entries = self._entries(q)
-        pulls = (q.mean.detach() - entries).square() + self.commitment * (q.mean - entries.detach()).square()
-        return math.log(self.size) + pulls.sum(dim=-1) / 2
+        codebook_loss = (q.mean.detach() - entries).square()
+        commitment_loss = (q.mean - entries.detach()).square()
+        return math.log(self.size) + (codebook_loss + self.commitment * commitment_loss).sum(dim=-1) / 2
 
 
 class CategoricalPrior(_Codebook):
@@ -169,14 +174,17 @@ class CategoricalPrior(_Codebook):
 
     def log_shares(self, q: Posterior) -> Tensor:
         """The log of each entry's posterior probability. Shape: (batch, size)."""
-        return (-squared_distances(q.mean, self.points) / (2 * math.sqrt(q.mean.shape[1]))).log_softmax(dim=1)
+        dim = q.mean.shape[1]
+        logits = -squared_distances(q.mean, self.points) / (2 * math.sqrt(dim))
+        return logits.log_softmax(dim=1)
 
     def latent(self, q: Posterior) -> Tensor:
         return gumbel_softmax(self.log_shares(q), self.temperature) @ self.points
 
     def kl(self, q: Posterior, z: Tensor) -> Tensor:
-        logs = self.log_shares(q)
-        return math.log(self.size) + (logs.exp() * logs).sum(dim=1)
+        log_shares = self.log_shares(q)
+        entropy = -(log_shares.exp() * log_shares).sum(dim=1)
+        return math.log(self.size) - entropy
 
 # %% ../../nbs/lessons/16_other_priors.ipynb #39bfca84
 class VampPrior(PointsPrior):
@@ -198,6 +206,10 @@ class VampPrior(PointsPrior):
         return self.encode(self.points)
 
     def kl(self, q: Posterior, z: Tensor) -> Tensor:
-        parts = self.components()
-        costs = ((z[:, None] - parts.mean).square() / parts.log_var.exp() + parts.log_var).sum(dim=-1) / 2
-        return math.log(self.size) - torch.logsumexp(-costs, dim=1) - (1 + q.log_var).sum(dim=-1) / 2
+        components = self.components()
+        distances = (z[:, None] - components.mean).square() / components.log_var.exp()  # (batch, size, d)
+        costs = (distances + components.log_var).sum(dim=-1) / 2
+        # The terms in 2π of these two cancel, and are left out.
+        cross_entropy = math.log(self.size) - torch.logsumexp(-costs, dim=1)
+        entropy = (1 + q.log_var).sum(dim=-1) / 2
+        return cross_entropy - entropy

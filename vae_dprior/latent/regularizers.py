@@ -47,8 +47,11 @@ def mmd_squared(x: Tensor, y: Tensor, kernel: str = "gaussian", bandwidth: float
     pooled = torch.cat([x, y]) - x[0].detach()  # a shift changes no distance, and this one lessens rounding error
     squared = squared_distances(pooled, pooled)
     scale = median_heuristic(squared.detach()) if bandwidth is None else bandwidth**2
-    k, n = torch.exp(-squared / (2 * scale)), len(x)
-    return (k[:n, :n].mean() + k[n:, n:].mean() - 2 * k[:n, n:].mean()).clamp(min=0)
+    k = torch.exp(-squared / (2 * scale))  # (n + m, n + m), with the rows of x first
+    n = len(x)
+    within = k[:n, :n].mean() + k[n:, n:].mean()
+    across = k[:n, n:].mean()
+    return (within - 2 * across).clamp(min=0)
 
 # %% ../../nbs/lessons/03_disentangling.ipynb #97c2ea32
 class Regularizer(Part, ABC):
@@ -97,10 +100,12 @@ def label_directions(embeddings: Tensor, label_ids: Tensor, limit: int) -> Tenso
     _, classes, sizes = label_ids.cpu().unique(return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return embeddings.new_zeros(0, embeddings.shape[1])
-    means = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, classes, points) / sizes[:, None]
+    sums = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, classes, points)
+    means = sums / sizes[:, None]  # (classes, d)
     _, strengths, directions = torch.linalg.svd(means - means.mean(dim=0), full_matrices=False)
     rank = int((strengths > 1e-6 * points.norm(dim=1).max()).sum())  # weaker directions are rounding error
-    return directions[: min(limit, len(sizes) - 1, rank)].to(embeddings).contiguous()
+    count = min(limit, len(sizes) - 1, rank)
+    return directions[:count].to(embeddings).contiguous()
 
 
 def project_out(x: Tensor, directions: Tensor) -> Tensor:

@@ -30,28 +30,37 @@ def without_self_pairs(bleu: float, texts: int = 50) -> float:
     return (texts * bleu - 100) / (texts - 1)
 
 # %% ../../nbs/lessons/13_diversity.ipynb #c8ecf45c
-def _known(texts: Sequence[str], vectors: Any) -> list[list[str]]:
-    found = ([word for word in tokens(text) if word in vectors] for text in texts)
-    return [words for words in found if words]
+def _known_words(texts: Sequence[str], vectors: Any) -> list[list[str]]:
+    """Each text's words that have a vector. A text that has none is left out."""
+    known = [[word for word in tokens(text) if word in vectors] for text in texts]
+    return [words for words in known if words]
 
 
 def pairwise_wmd(texts: Sequence[str], vectors: Any) -> float:
     """The mean word mover's distance over pairs of texts that have a known word. NaN for fewer than two."""
     eval_library("ot")  # gensim's solver
-    distances = [vectors.wmdistance(a, b) for a, b in combinations(_known(texts, vectors), 2)]
+    distances = [vectors.wmdistance(a, b) for a, b in combinations(_known_words(texts, vectors), 2)]
     return float(np.mean(distances)) if distances else np.nan
 
 # %% ../../nbs/lessons/13_diversity.ipynb #7b4680c0
 def pairwise_cosine(texts: Sequence[str], vectors: Any) -> float:
     """100 times the mean cosine of two texts' mean word vectors. NaN for fewer than two with a known word."""
-    means = [vectors[words].mean(axis=0) for words in _known(texts, vectors)]
-    return 100 * float(1 - pdist(np.stack(means), "cosine").mean()) if len(means) > 1 else np.nan
+    means = [vectors[words].mean(axis=0) for words in _known_words(texts, vectors)]
+    if len(means) < 2:
+        return np.nan
+    distances = pdist(np.stack(means), "cosine")  # 1 - cosine, for each pair
+    return 100 * float(1 - distances.mean())
 
 
 def diversity(written: pd.DataFrame, vectors: Any, sources: Sequence[str]) -> dict[str, float]:
     """The pairwise measures, averaged over labels; and the shares of repeats and of near-copies of `sources`."""
-    groups = [list(own.text) for _, own in written.groupby("label")]
-    measures = [(pairwise_bleu(own), pairwise_wmd(own, vectors), pairwise_cosine(own, vectors)) for own in groups]
+    measures = []
+    for _, rows in written.groupby("label"):
+        label_texts = list(rows.text)
+        bleu = pairwise_bleu(label_texts)
+        wmd = pairwise_wmd(label_texts, vectors)
+        cosine = pairwise_cosine(label_texts, vectors)
+        measures.append((bleu, wmd, cosine))
     means = pd.DataFrame(measures, columns=["bleu", "wmd", "cosine"]).mean().to_dict()
     texts = list(written.text)
     return {**means, "repeats": repeat_share(texts), "near_copies": near_copy_share(texts, sources)}

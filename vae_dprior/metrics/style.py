@@ -31,14 +31,16 @@ def constraint_f1(sources: pd.DataFrame, rewrites: pd.DataFrame) -> dict[str, fl
 def corpus_bleu(rewrites: Sequence[str], *references: Sequence[str]) -> float:
     """sacreBLEU from 0 to 100, ignoring case. Each of `references` has a text for each rewrite."""
     bleu = eval_library("sacrebleu").BLEU(lowercase=True, force=True)
-    return float(bleu.corpus_score(list(rewrites), [list(own) for own in references]).score)
+    return float(bleu.corpus_score(list(rewrites), [list(texts) for texts in references]).score)
 
 
 def self_wmd(sources: Sequence[str], rewrites: Sequence[str], vectors: Any) -> float:
     """The mean word mover's distance from source to rewrite, over pairs in which both have a known word."""
-    return float(pd.Series([pairwise_wmd(pair, vectors) for pair in zip(sources, rewrites, strict=True)]).mean())
+    distances = [pairwise_wmd(pair, vectors) for pair in zip(sources, rewrites, strict=True)]
+    return float(pd.Series(distances).mean())  # which skips NaN
 
 # %% ../../nbs/lessons/23_scoring.ipynb #c5fae28e
 def average_rank(table: pd.DataFrame, lower_is_better: Collection[str] = ()) -> pd.Series:
     """Each row's mean rank over the columns, where 1 is best. Ties share their places."""
-    return table.apply(lambda column: column.rank(ascending=column.name in lower_is_better)).mean(axis=1)
+    ranks = table.apply(lambda column: column.rank(ascending=column.name in lower_is_better))
+    return ranks.mean(axis=1)

@@ -25,28 +25,38 @@ def name_share(texts: Sequence[str], names: Sequence[str]) -> float:
 
 def repeat_share(texts: Sequence[str]) -> float:
     """The share of texts that are the same as an earlier one. NaN if there are none."""
-    return 1 - len(set(map(text_key, texts))) / len(texts) if len(texts) else np.nan
+    if len(texts) == 0:
+        return np.nan
+    distinct = {text_key(text) for text in texts}
+    return 1 - len(distinct) / len(texts)
 
 # %% ../../nbs/internals/metrics/texts.ipynb #7486fde7
 def near_copy_share(texts: Sequence[str], sources: Sequence[str], threshold: float = 0.8) -> float:
     """The share of texts that nearly copy one of `sources`. NaN if there are none."""
-    if not len(texts):
+    if len(texts) == 0:
         return np.nan
     counter = CountVectorizer(analyzer=words, binary=True).fit([*sources, *texts])
-    theirs, ours = counter.transform(sources), counter.transform(texts)
-    sizes, copies = theirs.getnnz(axis=1), 0
-    for text, row in zip(texts, ours, strict=True):
-        shared = (theirs @ row.T).toarray().ravel() / (sizes + row.nnz + 1e-9)
-        ratios = (SequenceMatcher(None, words(text), words(sources[i])).ratio() for i in np.argsort(-shared)[:20])
-        copies += max(ratios) >= threshold
+    source_words = counter.transform(sources)  # a sparse row of flags for each
+    source_sizes = source_words.getnnz(axis=1)
+    copies = 0
+    for text, text_words in zip(texts, counter.transform(texts), strict=True):
+        shared = (source_words @ text_words.T).toarray().ravel()
+        overlaps = shared / (source_sizes + text_words.nnz + 1e-9)
+        nearest = np.argsort(-overlaps)[:20]
+        ratios = [SequenceMatcher(None, words(text), words(sources[i])).ratio() for i in nearest]
+        if max(ratios) >= threshold:
+            copies += 1
     return copies / len(texts)
 
 # %% ../../nbs/internals/metrics/texts.ipynb #532d4b79
 @torch.no_grad()
 def median_perplexity(texts: Sequence[str], decoder: str = "openai-community/gpt2") -> float:
     """The median over texts of a language model's perplexity on the text, up to its 256th token."""
-    lm, tokenizer = load_backbone(decoder, "decoder")
-    pack_linears(lm)
-    rows = (torch.tensor([tokenizer.eos_token_id, *tokenizer(text).input_ids[:256]]) for text in texts)
-    losses = [torch.nn.functional.cross_entropy(lm(ids[None, :-1]).logits[0], ids[1:]) for ids in rows]
+    language_model, tokenizer = load_backbone(decoder, "decoder")
+    pack_linears(language_model)
+    losses = []
+    for text in texts:
+        ids = torch.tensor([tokenizer.eos_token_id, *tokenizer(text).input_ids[:256]])
+        logits = language_model(ids[None, :-1]).logits[0]  # (length, vocabulary)
+        losses.append(torch.nn.functional.cross_entropy(logits, ids[1:]))
     return float(torch.stack(losses).median().exp())
