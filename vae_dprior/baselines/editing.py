@@ -9,12 +9,12 @@ __all__ = ['Editor', 'EDA', 'MaskedEdits']
 import random
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from .simple import Rival
+from .simple import Rival, in_turn
 from ..core.backbones import load_backbone, pack_linears
 from ..data.inputs import check_number
 from ..data.vectors import load_vectors, tokens
@@ -34,13 +34,15 @@ class Editor(Rival):
 
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         rng = random.Random(int(torch.randint(2**62, ())))
-        sources = [
-            [tokens(own[i % len(own)]) for i in range(n if own else 0)] for own, n in zip(examples, counts, strict=True)
-        ]
-        return [
-            [" ".join(self.edit(words, max(1, round(self.share * len(words))), rng)) for words in own]
-            for own in sources
-        ]
+        written = []
+        for support, n in zip(examples, counts, strict=True):
+            texts = []
+            for example in in_turn(support, n):
+                words = tokens(example)
+                changes = max(1, round(self.share * len(words)))
+                texts.append(" ".join(self.edit(words, changes, rng)))
+            written.append(texts)
+        return written
 
 # %% ../../nbs/internals/baselines/editing.ipynb #fbe0e4c4
 class EDA(Editor):
@@ -56,26 +58,35 @@ class EDA(Editor):
         if word not in self._synonyms:
             usable = word.isalpha() and word in self.vectors and word not in ENGLISH_STOP_WORDS
             near = self.vectors.most_similar(word, topn=12, restrict_vocab=50_000) if usable else []
-            self._synonyms[word] = [other for other, _ in near if other.isalpha() and root(other) != root(word)][:5]
+            others = [other for other, _ in near if other.isalpha() and root(other) != root(word)]
+            self._synonyms[word] = others[:5]
         return self._synonyms[word]
 
     def edit(self, words: list[str], changes: int, rng: random.Random) -> list[str]:
         kind = rng.choice(["replace", "insert", "swap", "delete"])
         for _ in range(changes):
-            known = [i for i, word in enumerate(words) if self.synonyms(word)]
-            if kind == "replace" and known:
-                i = rng.choice(known)
+            with_synonyms = [i for i, word in enumerate(words) if self.synonyms(word)]
+            if kind == "replace" and with_synonyms:
+                i = rng.choice(with_synonyms)
                 words[i] = rng.choice(self.synonyms(words[i]))
-            elif kind == "insert" and known:
-                words.insert(rng.randint(0, len(words)), rng.choice(self.synonyms(words[rng.choice(known)])))
+            elif kind == "insert" and with_synonyms:
+                place = rng.randint(0, len(words))
+                i = rng.choice(with_synonyms)
+                words.insert(place, rng.choice(self.synonyms(words[i])))
             elif kind == "delete" and len(words) > 1:
                 del words[rng.randrange(len(words))]
-            elif len(words) > 1:
+            elif len(words) > 1:  # a swap, which also stands in for an edit that cannot be made
                 i, j = rng.sample(range(len(words)), 2)
                 words[i], words[j] = words[j], words[i]
         return words
 
 # %% ../../nbs/internals/baselines/editing.ipynb #0ea9e366
+class _MaskedLM(NamedTuple):
+    model: Any
+    tokenizer: Any
+    whole_words: torch.Tensor  # the ids of the tokens that are words by themselves
+
+
 class MaskedEdits(Editor):
     """Insertion or substitution by a masked language model with WordPiece tokens."""
 
@@ -84,23 +95,36 @@ class MaskedEdits(Editor):
         self.model = model
 
     @cached_property
-    def _parts(self) -> tuple[Any, Any, torch.Tensor]:
-        lm, tokenizer = load_backbone(self.model, "masked language model")
-        pack_linears(lm)
-        pieces = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
-        return lm, tokenizer, torch.tensor([i for i, piece in enumerate(pieces) if piece.isalpha()])
+    def _masked_lm(self) -> _MaskedLM:
+        model, tokenizer = load_backbone(self.model, "masked language model")
+        pack_linears(model)
+        spellings = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+        whole_words = torch.tensor([i for i, spelling in enumerate(spellings) if spelling.isalpha()])
+        return _MaskedLM(model, tokenizer, whole_words)
 
     @torch.no_grad()
-    def edit(self, words: list[str], changes: int, rng: random.Random) -> list[str]:
-        (lm, tokenizer, whole), replace = self._parts, rng.random() < 0.5
-        old: list[str] = []
-        for i in sorted(rng.sample(range(len(words)), changes), reverse=True):
-            old.insert(0, words[i] if replace else "")
-            words[i : i + replace] = [tokenizer.mask_token]
+    def _guesses(self, words: list[str]) -> list[dict[str, float]]:
+        """For each mask inside the model's window, the 11 likeliest whole words and their probabilities."""
+        model, tokenizer, whole_words = self._masked_lm
         inputs = tokenizer(" ".join(words), return_tensors="pt", truncation=True)
-        best = lm(**inputs).logits[inputs.input_ids == tokenizer.mask_token_id][:, whole].softmax(dim=-1).topk(11)
-        places = [i for i, word in enumerate(words) if word == tokenizer.mask_token]
-        for i, was, probs, ids in zip(places, old, best.values.tolist(), whole[best.indices].tolist(), strict=False):
-            options = [pair for pair in zip(tokenizer.convert_ids_to_tokens(ids), probs, strict=True) if pair[0] != was]
-            words[i] = rng.choices([word for word, _ in options[:10]], [p + 1e-12 for _, p in options[:10]])[0]
-        return [word for word in words if word != tokenizer.mask_token]  # those beyond the model's window
+        logits = model(**inputs).logits[inputs.input_ids == tokenizer.mask_token_id]
+        best = logits[:, whole_words].softmax(dim=-1).topk(11)
+        guesses = []
+        for ids, probabilities in zip(whole_words[best.indices].tolist(), best.values.tolist(), strict=True):
+            guesses.append(dict(zip(tokenizer.convert_ids_to_tokens(ids), probabilities, strict=True)))
+        return guesses
+
+    def edit(self, words: list[str], changes: int, rng: random.Random) -> list[str]:
+        mask = self._masked_lm.tokenizer.mask_token
+        substitute = rng.random() < 0.5
+        removed: list[str | None] = []  # the word under each mask, from left to right
+        for i in sorted(rng.sample(range(len(words)), changes), reverse=True):
+            removed.insert(0, words.pop(i) if substitute else None)
+            words.insert(i, mask)
+
+        places = [i for i, word in enumerate(words) if word == mask]
+        for i, old_word, probability_of in zip(places, removed, self._guesses(words), strict=False):
+            options = [word for word in probability_of if word != old_word][:10]
+            weights = [probability_of[word] + 1e-12 for word in options]
+            words[i] = rng.choices(options, weights)[0]
+        return [word for word in words if word != mask]  # masks beyond the model's window are still there

@@ -23,8 +23,10 @@ class _Stopping(GuidedStepper):
     """An unguided stepper for which every token in `stops`, a mask over the vocabulary, is the end token."""
 
     def __init__(self, model: LanguageModel, context: Context, room: int, bias: Tensor, stops: Tensor) -> None:
-        super().__init__(model, context, room, 0, bias.masked_fill(stops, 0)[None], torch.zeros_like(context.start))
-        self.stops, self.end = stops, model.end
+        biases = bias.masked_fill(stops, 0)[None]  # one row, which every text takes
+        super().__init__(model, context, room=room, guidance=0, biases=biases, kinds=torch.zeros_like(context.start))
+        self.stops = stops
+        self.end = model.end
 
     def options(self, tokens: Tensor, k: int) -> tuple[Tensor, Tensor]:
         scores, ids = super().options(tokens, k)
@@ -43,18 +45,24 @@ class PlainModel(LanguageModel):
         return self.context([self.tokenizer(prompt).input_ids for prompt in prompts])
 
     @cached_property
-    def _tokens(self) -> tuple[Tensor, Tensor]:
-        vocabulary = Vocabulary(self)
-        stops = vocabulary.where(lambda spelling: any(stop in spelling for stop in self.stops))
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self)
+
+    @cached_property
+    def _stop_mask(self) -> Tensor:
+        stops = self._vocabulary.where(lambda spelling: any(stop in spelling for stop in self.stops))
         stops[self.tokenizer.all_special_ids] = True
-        return vocabulary.bias, stops
+        return stops
 
     @torch.inference_mode()
-    def complete(self, prompts: Sequence[str], how: Decoding, max_tokens: int = 64, batch_size: int = 200) -> list[str]:
+    def complete(
+        self, prompts: Sequence[str], decoding: Decoding, max_tokens: int = 64, batch_size: int = 200
+    ) -> list[str]:
         """One sampled line after each prompt."""
         texts: list[str] = []
         for start in range(0, len(prompts), batch_size):
             context = self.after(prompts[start : start + batch_size])
-            stepper = _Stopping(self, context, max_tokens, *self._tokens)
-            texts += [self.as_text(row) for row in decode(stepper, context.start, self.end, max_tokens, how)]
+            stepper = _Stopping(self, context, room=max_tokens, bias=self._vocabulary.bias, stops=self._stop_mask)
+            rows = decode(stepper, context.start, self.end, max_tokens, decoding)
+            texts += [self.as_text(row) for row in rows]
         return texts

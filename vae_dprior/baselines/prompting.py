@@ -14,7 +14,7 @@ import torch
 
 from .plain_model import PlainModel
 from .rewriter import Rewriter
-from .simple import Rival, regrouped, repeated
+from .simple import Rival, in_turn, regrouped, repeated
 from ..core.backbones import load_backbone, pack_linears
 from ..core.decoding import Decoding
 from ..data.inputs import check_count
@@ -35,39 +35,63 @@ class Prompted(Rewriter):
         times: int = 4,
     ) -> None:
         super().__init__()
-        self.request, self.quality_control, self.model, self.encoder = request, quality_control, model, encoder
+        self.request = request
+        self.quality_control = quality_control
+        self.model = model
+        self.encoder = encoder
         self.times = check_count(times, "times")
 
     @cached_property
-    def _lm(self) -> PlainModel:
+    def _language_model(self) -> PlainModel:
         return PlainModel(self.model, stops='\n"”')
 
     def _chat(self, request: str) -> str:
-        if self._lm.tokenizer.chat_template:
+        tokenizer = self._language_model.tokenizer
+        if tokenizer.chat_template:
             chat = [{"role": "system", "content": "You write short texts."}, {"role": "user", "content": request}]
-            request = self._lm.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+            request = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
         return request + '"'
 
     def prompt(self, name: str, examples: Sequence[str]) -> str:
         """All that the model reads before it writes for a label."""
-        shown = "".join(f'Here is one: "{text[:300]}"\n' for text in examples[:5])
-        return self._chat(self.request.replace("{}", name) + (f"\n{shown}Now write a different one." if shown else ""))
+        request = self.request.replace("{}", name)
+        if examples:
+            shown = "".join(f'Here is one: "{text[:300]}"\n' for text in examples[:5])
+            request += f"\n{shown}Now write a different one."
+        return self._chat(request)
 
     def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
         shown = "".join(f'This text sounds {name}: "{text[:300]}"\n' for text in examples[:5])
         requests = [f'{shown}Rewrite the following text so that it sounds {name}: "{text[:600]}"' for text in sources]
-        return self._lm.complete(list(map(self._chat, requests)), self.decoding, batch_size=25)
+        prompts = [self._chat(request) for request in requests]
+        return self._language_model.complete(prompts, self.decoding, batch_size=25)
 
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
-        drawn = [n * (self.times if self.quality_control else 1) for n in counts]
-        written = regrouped(self._lm.complete(repeated(map(self.prompt, names, examples), drawn), self.decoding), drawn)
+        drawn = [n * self.times for n in counts] if self.quality_control else counts
+        prompts = repeated(map(self.prompt, names, examples), drawn)
+        written = regrouped(self._language_model.complete(prompts, self.decoding), drawn)
         if self.quality_control is None:
-            return [list(filter(is_readable, own)) for own in written]
+            return [list(filter(is_readable, texts)) for texts in written]
+        chosen = choose(self.quality_control, self._pool(written, names, examples), counts)
+        return [[text for text, _ in scored] for scored in chosen]
+
+    def _pool(self, written: list[list[str]], names: list[str], examples: list[list[str]]) -> Pool:
         embed = PretrainedEncoder(self.encoder).embed
-        means = torch.stack([embed([name, *own]).mean(dim=0) for name, own in zip(names, examples, strict=True)])
-        ask = Questioner(self._lm)
-        pool = Pool(*readable_rows(written), names, examples, means, {}, embed, embed, ask, ask.surprise)
-        return [[text for text, _ in own] for own in choose(self.quality_control, pool, counts)]
+        means = [embed([name, *support]).mean(dim=0) for name, support in zip(names, examples, strict=True)]
+        questioner = Questioner(self._language_model)
+        texts, owners = readable_rows(written)
+        return Pool(
+            texts=texts,
+            owners=owners,
+            names=names,
+            examples=examples,
+            means=torch.stack(means),
+            rivals={},
+            embed=embed,
+            embed_plain=embed,
+            ask=questioner,
+            surprise=questioner.surprise,
+        )
 
 # %% ../../nbs/internals/baselines/prompting.ipynb #25ef30a7
 class TextToText:
@@ -82,13 +106,22 @@ class TextToText:
         return self.tokenizer(list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt")
 
     @torch.inference_mode()
-    def sample(self, prompts: Sequence[str], how: Decoding, max_tokens: int = 64, batch_size: int = 50) -> list[str]:
+    def sample(
+        self, prompts: Sequence[str], decoding: Decoding, max_tokens: int = 64, batch_size: int = 50
+    ) -> list[str]:
         """One sampled answer to each prompt."""
         texts = []
-        options = {"temperature": how.temperature, "top_p": how.top_p, "top_k": how.top_k, "max_new_tokens": max_tokens}
         for start in range(0, len(prompts), batch_size):
             batch = self.tokenize(prompts[start : start + batch_size])
-            ids = self.model.generate(batch.input_ids, attention_mask=batch.attention_mask, do_sample=True, **options)
+            ids = self.model.generate(
+                batch.input_ids,
+                attention_mask=batch.attention_mask,
+                do_sample=True,
+                temperature=decoding.temperature,
+                top_p=decoding.top_p,
+                top_k=decoding.top_k,
+                max_new_tokens=max_tokens,
+            )
             texts += self.tokenizer.batch_decode(ids, skip_special_tokens=True)
         return [" ".join(text.split()) for text in texts]
 
@@ -98,7 +131,9 @@ class RoundTrip(Rival):
 
     def __init__(self, there: str = "google-t5/t5-small", back: str = "google/flan-t5-base") -> None:
         super().__init__()
-        self.there, self.back, self.decoding = there, back, Decoding(temperature=0.5, top_p=0.95)
+        self.there = there
+        self.back = back
+        self.decoding = Decoding(temperature=0.5, top_p=0.95)
 
     @cached_property
     def _models(self) -> tuple[TextToText, TextToText]:
@@ -106,9 +141,10 @@ class RoundTrip(Rival):
 
     def write(self, names: list[str], examples: list[list[str]], counts: list[int]) -> list[list[str]]:
         written = []
-        for own, n in zip(examples, counts, strict=True):
-            sources = [own[i % len(own)] for i in range(n if own else 0)]
-            german = self._models[0].sample([f"translate English to German: {text}" for text in sources], self.decoding)
-            english = self._models[1].sample([f"Translate German to English: {text}" for text in german], self.decoding)
+        for support, n in zip(examples, counts, strict=True):
+            to_german, to_english = self._models
+            sources = in_turn(support, n)
+            german = to_german.sample([f"translate English to German: {text}" for text in sources], self.decoding)
+            english = to_english.sample([f"Translate German to English: {text}" for text in german], self.decoding)
             written.append(list(filter(is_readable, english)))
         return written

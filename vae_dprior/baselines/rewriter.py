@@ -29,13 +29,15 @@ class Rewriter(Rival):
     def transfer(self, texts: Any, to: Any, *, examples: Any = None, seed: int | None = None) -> pd.DataFrame:
         """A table of source, text and label. The arguments are those of `DPrior.transfer`."""
         request = Request.of(texts, to)
-        names, support = names_of(request.asked, self.label_names, None), group_examples(examples, request.asked)
+        names = names_of(request.asked, self.label_names, None)
+        support = group_examples(examples, request.asked)
         self.check_ready()
         written: dict[int, str] = {}
         with seeded(seed):
             for label in dict.fromkeys(request.labels):
-                rows = [i for i, own in enumerate(request.labels) if own == label]
-                own = self.rewrite([request.sources[i] for i in rows], names[label], support[label])
-                written |= zip(rows, own, strict=True)
+                rows = [i for i, wanted in enumerate(request.labels) if wanted == label]
+                sources = [request.sources[i] for i in rows]
+                restyled = self.rewrite(sources, names[label], support[label])
+                written.update(zip(rows, restyled, strict=True))
         rewrites = [written[i] for i in range(len(written))]
-        return pd.DataFrame({"source": request.sources, "text": rewrites, "label": request.labels}, request.index)
+        return pd.DataFrame({"source": request.sources, "text": rewrites, "label": request.labels}, index=request.index)

@@ -18,6 +18,28 @@ from ..dprior.model import DPrior
 from ..errors import InputError
 
 # %% ../../nbs/internals/evaluation/augmenter.ipynb #90e8076d
+def _as_table(X: Any, y: Any) -> pd.DataFrame:
+    """The columns text and label. `X` holds raw texts, perhaps as a table of one column."""
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) == 2:
+        if shape[1] != 1:
+            raise InputError(f"Augmenter takes one column of raw texts, not {shape[1]}: put it before the vectoriser.")
+        X = np.asarray(X)[:, 0]
+    texts, labels = as_rows(X, y)
+    return pd.DataFrame({"text": texts, "label": labels})
+
+
+def _like(given: Any, values: pd.Series) -> Any:
+    """`values` in the same kind of container as `given`."""
+    if isinstance(given, pd.DataFrame):
+        return values.to_frame(given.columns[0])
+    if isinstance(given, pd.Series):
+        return values.astype(given.dtype).rename(given.name)
+    if isinstance(given, np.ndarray):
+        return values.to_numpy().reshape(-1, *given.shape[1:])
+    return values.tolist()
+
+# %% ../../nbs/internals/evaluation/augmenter.ipynb #981188bc
 class Augmenter(BaseEstimator):
     """Add generated texts to each class that has fewer than `size`, by default the median class's size.
 
@@ -34,46 +56,34 @@ class Augmenter(BaseEstimator):
         label_names: Mapping[Any, str] | None = None,
         random_state: int = 0,
     ) -> None:
-        self.model, self.size, self.most, self.examples = model, size, most, examples
-        self.label_names, self.random_state = label_names, random_state
+        self.model = model
+        self.size = size
+        self.most = most
+        self.examples = examples
+        self.label_names = label_names
+        self.random_state = random_state
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(**self.get_params(deep=False))  # without a copy of the model, which is large and unchanged
 
-    def _rows(self, X: Any, y: Any) -> pd.DataFrame:
-        shape: tuple[int, ...] = getattr(X, "shape", (0,))
-        if len(shape) == 2:
-            if shape[1] != 1:
-                raise InputError(
-                    f"Augmenter takes one column of raw texts, not {shape[1]}: put it before the vectoriser."
-                )
-            X = np.asarray(X)[:, 0]
-        texts, labels = as_rows(X, y)
-        return pd.DataFrame({"text": texts, "label": labels})
-
     def fit(self, X: Any, y: Any) -> Self:
         """Work out `sampling_strategy_`, the number of texts that each rare class is to get."""
-        sizes, most = self._rows(X, y).label.value_counts(sort=False), check_count(self.most, "most")
+        sizes = _as_table(X, y).label.value_counts(sort=False)
+        most = check_count(self.most, "most")
         size = int(np.ceil(sizes.median())) if self.size is None else check_count(self.size, "size")
         self.sampling_strategy_ = {label: min(size - n, most) for label, n in sizes.to_dict().items() if n < size}
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """The texts and labels, and after them the new ones, in the kinds of container that were given."""
-        rows, wanted = self._rows(X, y), self.fit(X, y).sampling_strategy_
+        rows = _as_table(X, y)
+        wanted = self.fit(X, y).sampling_strategy_
         if wanted:
             rare = rows[rows.label.isin(list(wanted))].sample(frac=1, random_state=self.random_state)
             shown = rare.groupby("label").head(check_count(self.examples, "examples", least=0))
             model = DPrior.from_pretrained() if self.model is None else self.model
-            names: dict[str, Any] = {"label_names": self.label_names} if self.label_names else {}
-            written = model.generate(list(wanted), wanted, examples=shown, seed=self.random_state, **names)
-            rows = pd.concat([rows, written[["text", "label"]]], ignore_index=True) if len(written) else rows
+            options: dict[str, Any] = {"label_names": self.label_names} if self.label_names else {}
+            written = model.generate(list(wanted), wanted, examples=shown, seed=self.random_state, **options)
+            if len(written):
+                rows = pd.concat([rows, written[["text", "label"]]], ignore_index=True)
         return _like(X, rows.text), _like(y, rows.label)
-
-
-def _like(given: Any, values: pd.Series) -> Any:
-    if isinstance(given, pd.DataFrame):
-        return values.to_frame(given.columns[0])
-    if isinstance(given, pd.Series):
-        return values.astype(given.dtype).rename(given.name)
-    return values.to_numpy().reshape(-1, *given.shape[1:]) if isinstance(given, np.ndarray) else values.tolist()

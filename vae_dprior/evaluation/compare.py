@@ -25,14 +25,20 @@ from .judges import refuse_seen
 CLASSIFIERS = {"tfidf": tfidf_classifier, "embedding": embedding_classifier}
 
 
+def _by_class_name(methods: list[Any]) -> dict[str, Any]:
+    """Each method under the name of its class, with a number where several share one."""
+    kinds = [type(method).__name__ for method in methods]
+    named = {}
+    for i, (kind, method) in enumerate(zip(kinds, methods, strict=True)):
+        number = kinds[:i].count(kind) + 1
+        name = f"{kind} {number}" if kinds.count(kind) > 1 else kind
+        named[name] = method
+    return named
+
+
 def _named(methods: Any) -> dict[str, Any]:
     if not isinstance(methods, Mapping):
-        listed = as_list(methods, "methods")
-        kinds = [type(method).__name__ for method in listed]
-        names = [
-            f"{kind} {kinds[: i + 1].count(kind)}" if kinds.count(kind) > 1 else kind for i, kind in enumerate(kinds)
-        ]
-        methods = dict(zip(names, listed, strict=True))
+        methods = _by_class_name(as_list(methods, "methods"))
     if not methods:
         raise InputError("There are no methods to compare.")
     for name, method in methods.items():
@@ -55,29 +61,47 @@ def _table(rows: Any, what: str) -> pd.DataFrame:
     texts, labels = as_rows(*table_rows(rows, what))
     return pd.DataFrame({"text": texts, "label": labels})
 
-
+# %% ../../nbs/internals/evaluation/compare.ipynb #2ced10dd
 def _new_labels(given: Any, train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
+    """The `given` labels, or else half of those in `train`, always the same half."""
     if given is None:
         known = list(dict.fromkeys(train.label))
-        given = [known[i] for i in sorted(np.random.default_rng(0).permutation(len(known))[: max(2, len(known) // 2)])]
+        order = np.random.default_rng(0).permutation(len(known))
+        count = max(2, len(known) // 2)
+        given = [known[i] for i in sorted(order[:count])]
     labels = list(dict.fromkeys(as_labels(given)))
     if len(labels) < 2:
         raise InputError("A classifier needs at least two new labels to tell apart.")
-    if untested := [label for label in labels if not test.label.eq(label).any()]:
-        raise InputError(f"The new label {untested[0]!r} has no test texts.")
+    for label in labels:
+        if not test.label.eq(label).any():
+            raise InputError(f"The new label {label!r} has no test texts.")
     return labels
 
 
+def _seeds(given: int | Iterable[int]) -> list[int]:
+    seeds = given if isinstance(given, Iterable) else range(check_count(given, "seeds"))
+    return [check_count(seed, "A seed", least=0, most=2**32 - 1) for seed in seeds]
+
+
 def _trained(name: str, method: Any, base: pd.DataFrame, held_out: list[str], options: Mapping[str, Any]) -> Any:
+    """The method itself if it is trained or there is nothing to learn, and otherwise a copy fitted on `base`."""
     if len(getattr(method, "labels", ())) or base.empty:
         return method
-    unseen = {"held_out": held_out} if hasattr(method, "held_out") else {}
+    if hasattr(method, "held_out"):
+        options = {**options, "held_out": held_out}
     try:
         method = copy.deepcopy(method)
     except TypeError as error:
         raise InputError(f"The method {name!r} cannot be copied: fit it on the base labels yourself.") from error
-    method.fit(base.text, base.label, **options, **unseen)
+    method.fit(base.text, base.label, **options)
     return method
+
+
+def _check_written(name: str, written: Any, new_labels: list[Hashable]) -> None:
+    if not isinstance(written, pd.DataFrame) or not {"text", "label"} <= set(written.columns):
+        raise InputError(f"The method {name!r} must generate a DataFrame with text and label.")
+    if not written.label.isin(new_labels).all():
+        raise InputError(f"The method {name!r} generated texts for a label that was not asked for.")
 
 # %% ../../nbs/internals/evaluation/compare.ipynb #ae176cda
 def compare(
@@ -103,30 +127,35 @@ def compare(
     Each method is asked for `n` texts a label. Each is trained once, so the seeds show the noise of examples and
     sampling, and not of training. Raises `InputError` if a method has seen a new label, and for bad arguments.
     """
-    methods, scorer, train, n = _named(methods), _scorer(classifier), _table(train, "train"), check_count(n, "n")
-    train, test = split_by_text(train, 0.3) if test is None else (train, _table(test, "test"))
-    train, new = without_texts(train, test.text), _new_labels(new_labels, train, test)
+    methods = _named(methods)
+    scorer = _scorer(classifier)
+    train = _table(train, "train")
+    n = check_count(n, "n")
+    if test is None:
+        train, test = split_by_text(train, 0.3)
+    else:
+        test = _table(test, "test")
+    new_labels = _new_labels(new_labels, train, test)
+    train = without_texts(train, test.text)
     shots = [check_count(k, "shots", least=0) for k in as_list(shots, "shots")]
-    seeds = seeds if isinstance(seeds, Iterable) else range(check_count(seeds, "seeds"))
-    seeds = [check_count(seed, "A seed", least=0, most=2**32 - 1) for seed in seeds]
-    episodes = {(k, seed): Episode.draw(train, test, new, k, seed, label_names) for k, seed in product(shots, seeds)}
-    names, options = (
-        [name_of(label, label_names or {}) for label in new],
-        {"label_names": label_names} if label_names else {},
-    )
+    episodes = {
+        (k, seed): Episode.draw(train, test, new_labels, shots=k, seed=seed, label_names=label_names)
+        for k, seed in product(shots, _seeds(seeds))
+    }
+    new_names = [name_of(label, label_names or {}) for label in new_labels]
     for name, method in methods.items():
-        refuse_seen(method, [*new, *names], f"the method {name!r}")
+        refuse_seen(method, [*new_labels, *new_names], f"the method {name!r}")
 
-    records, base = [], train[~train.label.isin(new)]
+    base = train[~train.label.isin(new_labels)]
+    options = {"label_names": label_names} if label_names else {}  # a user's method need not take this argument
+    records = []
     with tqdm(total=len(methods) * len(episodes), desc="Comparing", delay=2, leave=False) as bar:
         for name, method in methods.items():
-            method = _trained(name, method, base, names, options)
+            method = _trained(name, method, base, held_out=new_names, options=options)
             for (k, seed), episode in episodes.items():
-                written = method.generate(new, n, examples=episode.support if k else None, seed=seed, **options)
-                if not isinstance(written, pd.DataFrame) or not {"text", "label"} <= set(written.columns):
-                    raise InputError(f"The method {name!r} must generate a DataFrame with text and label.")
-                if not written.label.isin(new).all():
-                    raise InputError(f"The method {name!r} generated texts for a label that was not asked for.")
+                examples = episode.support if k > 0 else None
+                written = method.generate(new_labels, n, examples=examples, seed=seed, **options)
+                _check_written(name, written, new_labels)
                 measures = scorer.evaluate(episode, written)
                 records.append({"method": name, "shots": k, "seed": seed, **measures, "texts": len(written)})
                 bar.update()

@@ -33,6 +33,7 @@ def _widened(model: DPrior, factor: float) -> Iterator[None]:
 
 
 def _answer(model: DPrior, label: str, sentence: str, guidance: float, variance: float, seed: int, n: int) -> str:
+    """As HTML, the restyled `sentence`, or `n` new texts if it is blank."""
     if sentence.strip():
         rewrites = model.transfer(sentence, label, method=Editing(guidance=guidance), seed=seed)
         return show_changes(rewrites)._repr_html_()
@@ -46,12 +47,14 @@ def explore(model: DPrior | None = None, label: str = "nostalgic", n: int = 5) -
 
     Without `model`, it loads the shipped one. It needs ipywidgets, which the `eval` extra has.
     """
-    widgets, shown = eval_library("ipywidgets"), DPrior.from_pretrained() if model is None else model
+    widgets = eval_library("ipywidgets")
+    if model is None:
+        model = DPrior.from_pretrained()
     common = {"continuous_update": False, "layout": {"width": "min(95%, 40em)"}}
     controls = {
         "label": widgets.Text(label, **common),
         "sentence": widgets.Text(placeholder="leave this empty for new texts", **common),
-        "guidance": widgets.FloatSlider(shown.network.steering.guidance, min=0, max=6, step=0.5, **common),
+        "guidance": widgets.FloatSlider(model.network.steering.guidance, min=0, max=6, step=0.5, **common),
         "variance": widgets.FloatLogSlider(1, base=2, min=-3, max=6, step=1, **common),
         "seed": widgets.BoundedIntText(0, min=0, max=10**6, **common),
     }
@@ -62,7 +65,7 @@ def explore(model: DPrior | None = None, label: str = "nostalgic", n: int = 5) -
         controls["variance"].disabled = bool(values["sentence"].strip())  # an edit draws nothing from the priors
         answer.value = "<i>Writing…</i>"
         try:
-            answer.value = _answer(shown, **values, n=n)
+            answer.value = _answer(model, **values, n=n)
         except InputError as error:
             answer.value = f"<b>{html.escape(str(error))}</b>"
 

@@ -46,18 +46,30 @@ class Episode:
         label_names: Mapping[Any, str] | None = None,
     ) -> "Episode":
         """Draw `shots` texts of each new label from `train`. Raises `InputError` if a label has too few."""
-        is_new, sizes = train.label.isin(new_labels), train.label.value_counts()
-        if few := [label for label in new_labels if sizes.get(label, 0) < shots]:
-            raise InputError(f"{shots} shots need more training texts than the {sizes.get(few[0], 0)} of {few[0]!r}.")
-        support = train[is_new].sample(frac=1, random_state=seed).groupby("label").head(shots)
-        names = {label: name_of(label, label_names or {}) for label in dict.fromkeys([*train.label, *new_labels])}
-        return cls(train[~is_new], support, test, list(new_labels), names, seed)
+        sizes = train.label.value_counts()
+        for label in new_labels:
+            size = sizes.get(label, 0)
+            if size < shots:
+                raise InputError(f"{shots} shots need more training texts than the {size} of {label!r}.")
+        is_new = train.label.isin(new_labels)
+        shuffled = train[is_new].sample(frac=1, random_state=seed)
+        all_labels = dict.fromkeys([*train.label, *new_labels])
+        return cls(
+            base=train[~is_new],
+            support=shuffled.groupby("label").head(shots),
+            test=test,
+            new_labels=list(new_labels),
+            names={label: name_of(label, label_names or {}) for label in all_labels},
+            seed=seed,
+        )
 
     @property
     def known(self) -> pd.DataFrame:
         """What a classifier has of the new labels without any method: the support, or else the names."""
-        names = pd.DataFrame({"text": [self.names[label] for label in self.new_labels], "label": self.new_labels})
-        return self.support[["text", "label"]] if len(self.support) else names
+        if len(self.support):
+            return self.support[["text", "label"]]
+        names = [self.names[label] for label in self.new_labels]
+        return pd.DataFrame({"text": names, "label": self.new_labels})
 
 # %% ../../nbs/lessons/11_helping.ipynb #b7c8fd5b
 def tfidf_classifier() -> Pipeline:
@@ -88,19 +100,23 @@ class AllAtOnce:
 
     def evaluate(self, episode: Episode, written: pd.DataFrame) -> dict[str, Any]:
         """The accuracy and the macro-F1."""
-        test, number = episode.test[episode.test.label.isin(episode.new_labels)], episode.new_labels.index
-        texts, labels = [*episode.known.text, *written.text], [*episode.known.label, *written.label]
+        number_of = episode.new_labels.index  # labels may be of any type, so the classifier gets their numbers
+        texts = [*episode.known.text, *written.text]
+        label_ids = [number_of(label) for label in [*episode.known.label, *written.label]]
+        test = episode.test[episode.test.label.isin(episode.new_labels)]
         with warnings.catch_warnings():  # one text a label is no mistake here
             warnings.filterwarnings("ignore", "The number of unique classes")
-            predicted = clone(self.classifier).fit(texts, list(map(number, labels))).predict(list(test.text))
-        truth = list(map(number, test.label))
+            classifier = clone(self.classifier).fit(texts, label_ids)
+            predicted = classifier.predict(list(test.text))
+        truth = [number_of(label) for label in test.label]
         return {"accuracy": accuracy_score(truth, predicted), "macro_f1": f1_score(truth, predicted, average="macro")}
 
 # %% ../../nbs/lessons/11_helping.ipynb #9f7a129b
 def paired_gain(results: pd.DataFrame, baseline: str, measure: str = "accuracy") -> pd.DataFrame:
     """For each method and number of shots, the mean gain over `baseline` on the same seeds, and its standard error."""
-    scores = results.pivot_table(measure, ["shots", "seed"], "method", sort=False)
+    scores = results.pivot_table(values=measure, index=["shots", "seed"], columns="method", sort=False)
     if baseline not in scores:
         raise InputError(f"There is no method {baseline!r}: choose from {', '.join(map(str, scores.columns))}.")
-    gains = scores.drop(columns=baseline).sub(scores[baseline], axis=0).stack().dropna()
+    differences = scores.drop(columns=baseline).sub(scores[baseline], axis=0)
+    gains = differences.stack().dropna()  # one for each number of shots, seed and method
     return gains.groupby(["method", "shots"], sort=False).agg(gain="mean", error="sem").reset_index()

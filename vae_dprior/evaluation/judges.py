@@ -33,33 +33,40 @@ class SentenceEmbedder:
     """Unit-length, mean-pooled embeddings from a frozen encoder, remembered in the folder `cache`."""
 
     def __init__(self, encoder: str = JUDGE_ENCODER, cache: Path | None = None) -> None:
-        self.encoder, self.path = encoder, (cache or cache_folder()) / "embeddings.sqlite"
+        self.encoder = encoder
+        self.path = (cache or cache_folder()) / "embeddings.sqlite"
 
     @cached_property
-    def reader(self) -> PretrainedEncoder:
+    def pretrained_encoder(self) -> PretrainedEncoder:
         """The encoder, loaded only when a text is new."""
         return PretrainedEncoder(self.encoder)
 
     def _key(self, text: str) -> bytes:
         return hashlib.sha256(f"{self.encoder}\n{text}".encode()).digest()
 
+    def _stored(self, store: sqlite3.Connection, texts: Iterable[str]) -> dict[str, np.ndarray]:
+        """The embeddings of those of `texts` that are in the store."""
+        vector_of = {}
+        for text in texts:
+            for (blob,) in store.execute("select vector from vectors where key = ?", [self._key(text)]):
+                vector_of[text] = np.frombuffer(blob, np.float32)
+        return vector_of
+
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """The embeddings of `texts`. Shape: (n, d)."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.path)) as store:
             store.execute("create table if not exists vectors (key blob primary key, vector blob)")
-
-            def stored(text: str) -> tuple[bytes] | None:
-                return store.execute("select vector from vectors where key = ?", [self._key(text)]).fetchone()
-
-            new = sorted((text for text in dict.fromkeys(texts) if stored(text) is None), key=len)
+            vector_of = self._stored(store, texts)
+            new = sorted((text for text in dict.fromkeys(texts) if text not in vector_of), key=len)
             for start in tqdm(range(0, len(new), 480), "Embedding", delay=10, leave=False):
                 chunk = new[start : start + 480]
-                vectors = self.reader.embed(chunk).numpy()
+                vectors = self.pretrained_encoder.embed(chunk).numpy()
                 rows = [(self._key(text), vector.tobytes()) for text, vector in zip(chunk, vectors, strict=True)]
                 with store:
                     store.executemany("insert or replace into vectors values (?, ?)", rows)
-            return np.stack([np.frombuffer(row[0], np.float32) for row in map(stored, texts) if row])
+            vector_of |= self._stored(store, new)
+        return np.stack([vector_of[text] for text in texts])
 
 # %% ../../nbs/internals/evaluation/judges.ipynb #8f36a33a
 def masked(rows: pd.DataFrame) -> list[str]:
@@ -77,7 +84,8 @@ class LabelJudge:
 
     def on_label(self, rows: pd.DataFrame) -> pd.Series:
         """For each label, the share of its masked texts that the classifier gives that label."""
-        return (rows.label == self.classifier.predict(self.embed(masked(rows)))).groupby(rows.label).mean()
+        predicted = self.classifier.predict(self.embed(masked(rows)))
+        return (rows.label == predicted).groupby(rows.label).mean()
 
     def spread(self, rows: pd.DataFrame) -> float:
         """The mean cosine distance between two masked texts of one label. It is 0 if they all say the same."""
@@ -88,18 +96,30 @@ class LabelJudge:
 
 def nearest_name(texts: Sequence[str], names: Sequence[str], embed: SentenceEmbedder) -> list[str]:
     """For each text, the name with the highest cosine to it."""
-    return [names[i] for i in (embed(texts) @ embed(names).T).argmax(axis=1)]
+    cosines = embed(texts) @ embed(names).T
+    return [names[i] for i in cosines.argmax(axis=1)]
 
 # %% ../../nbs/internals/evaluation/judges.ipynb #4238ca08
+def _is_form_of(name: Hashable, label: Hashable) -> bool:
+    """Whether `name` is `label`, or holds some form of its words."""
+    if name == label:
+        return True
+    if not isinstance(label, str) or any(map(str.isdigit, label)):  # BILL_02 is not a form of BILL_01
+        return False
+    return holds_name(as_words(str(name)), label)
+
+
 def refuse_seen(model: Any, labels: Iterable[Hashable], who: str = "this model") -> None:
     """Raise `InputError` if the model's record of its training has one of `labels`, in any form, as a label."""
-    trained, names = list(getattr(model, "labels", ())), getattr(model, "label_names", {})
-    known = [*trained, *(names[label] for label in trained if label in names), *getattr(model, "word_labels", ())]
+    trained = list(getattr(model, "labels", ()))
+    names = getattr(model, "label_names", {})
+    trained_names = [names[label] for label in trained if label in names]
+    known = [*trained, *trained_names, *getattr(model, "word_labels", ())]
     for label in labels:
-        worded = isinstance(label, str) and not any(map(str.isdigit, label))  # BILL_02 is not a form of BILL_01
-        if seen := [name for name in known if name == label or worded and holds_name(as_words(str(name)), str(label))]:
-            how = "the label" if seen[0] in [*trained, *names.values()] else "the word label"
-            raise InputError(
-                f"{label!r} is not new to {who}: it was trained with {how} {seen[0]!r}. "
-                'Pass an untrained model, such as DPrior("laptop"), or cross-validate with Augmenter.'
-            )
+        for seen in known:
+            if _is_form_of(seen, label):
+                kind = "the label" if seen in [*trained, *names.values()] else "the word label"
+                raise InputError(
+                    f"{label!r} is not new to {who}: it was trained with {kind} {seen!r}. "
+                    'Pass an untrained model, such as DPrior("laptop"), or cross-validate with Augmenter.'
+                )

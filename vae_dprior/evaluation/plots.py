@@ -18,8 +18,10 @@ from ..errors import InputError
 # %% ../../nbs/internals/evaluation/plots.ipynb #dfa6383c
 def plot_term(history: pd.DataFrame, term: str, ax: Axes) -> Axes:
     """One loss term against the step, with a dashed line where the second stage begins."""
-    colour, steps = sns.color_palette("colorblind")[0], history["step"]
-    smooth = history[term].rolling(max(len(history) // 12, 1), min_periods=1, center=True).mean()
+    colour = sns.color_palette("colorblind")[0]
+    steps = history["step"]
+    window = max(len(history) // 12, 1)
+    smooth = history[term].rolling(window, min_periods=1, center=True).mean()
     ax.plot(steps, history[term], color=colour, alpha=0.2, linewidth=0.7)
     ax.plot(steps, smooth.where(history[term].notna()), color=colour)
     if history["stage"].nunique() > 1:
@@ -36,17 +38,20 @@ def plot_losses(history: pd.DataFrame, axes: Sequence[Axes] | None = None) -> li
         raise InputError("There is no history to plot: it is made by fit, and is not saved with a model.")
     terms = [term for term in history.columns if term not in ("step", "stage", "loss")]
     if axes is None:
-        grid = plt.subplots(1, len(terms), figsize=(2.6 * len(terms), 2.5), layout="constrained", squeeze=False)[1]
-        axes = list(grid[0])
+        _, grid = plt.subplots(1, len(terms), figsize=(2.6 * len(terms), 2.5), layout="constrained", squeeze=False)
+        axes = list(grid.flat)
     return [plot_term(history, term, ax) for term, ax in zip(terms, axes, strict=True)]
 
 # %% ../../nbs/internals/evaluation/plots.ipynb #491b3e85
 def plot_tasks(by_task: Sequence[Sequence[float]], ax: Axes | None = None) -> Axes:
     """Each task's accuracy after each task. `by_task[t]` has the accuracies of tasks 0 to t after task t."""
-    ax, steps = ax or plt.subplots(figsize=(5.5, 3), layout="constrained")[1], range(len(by_task))
+    if ax is None:
+        _, ax = plt.subplots(figsize=(5.5, 3), layout="constrained")
+    steps = range(len(by_task))
     for task, colour in zip(steps, sns.color_palette("colorblind", len(by_task)), strict=True):
         label = f"task {task}" if task else "base task"
-        ax.plot(steps[task:], [row[task] for row in by_task[task:]], marker="o", color=colour, label=label)
+        accuracies = [row[task] for row in by_task[task:]]
+        ax.plot(steps[task:], accuracies, marker="o", color=colour, label=label)
     ax.set(xlabel="after learning task", ylabel="accuracy", xticks=steps, ylim=(-0.02, 1.04))
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     sns.despine(ax=ax)
@@ -55,11 +60,23 @@ def plot_tasks(by_task: Sequence[Sequence[float]], ax: Axes | None = None) -> Ax
 # %% ../../nbs/internals/evaluation/plots.ipynb #8b37adc1
 def plot_comparison(table: pd.DataFrame, measure: str = "accuracy", ax: Axes | None = None) -> Axes:
     """Each method's mean `measure` in a table from `compare`, by the number of shots, with its standard error."""
-    if lacking := [name for name in ("method", "shots", measure) if name not in getattr(table, "columns", ())]:
-        raise InputError(f"The table must be one from compare, with the column {lacking[0]}.")
-    ax, dodge = ax or plt.subplots(figsize=(6, 3), layout="constrained")[1], 0.3 * (table.method.nunique() > 1)
-    style = {"errorbar": "se", "dodge": dodge, "linestyle": "none", "palette": "colorblind"}
-    sns.pointplot(table, x="shots", y=measure, hue="method", ax=ax, **style)
+    for column in "method", "shots", measure:
+        if column not in getattr(table, "columns", ()):
+            raise InputError(f"The table must be one from compare, with the column {column}.")
+    if ax is None:
+        _, ax = plt.subplots(figsize=(6, 3), layout="constrained")
+    dodge = 0.3 if table.method.nunique() > 1 else 0
+    sns.pointplot(
+        table,
+        x="shots",
+        y=measure,
+        hue="method",
+        errorbar="se",
+        dodge=dodge,
+        linestyle="none",
+        palette="colorblind",
+        ax=ax,
+    )
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     sns.despine(ax=ax)
     return ax

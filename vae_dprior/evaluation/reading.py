@@ -8,7 +8,7 @@ __all__ = ['Changes', 'show_changes', 'rating_sheet']
 # %% ../../nbs/internals/evaluation/reading.ipynb #0eaff7fc
 import html
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -20,9 +20,25 @@ from ..errors import InputError
 
 # %% ../../nbs/internals/evaluation/reading.ipynb #90b82586
 def _checked(rows: pd.DataFrame, what: str) -> pd.DataFrame:
-    if lacking := [name for name in ("source", "text", "label") if name not in getattr(rows, "columns", ())]:
-        raise InputError(f"{what} must be a table from transfer, but has no column {lacking[0]}.")
+    for column in "source", "text", "label":
+        if column not in getattr(rows, "columns", ()):
+            raise InputError(f"{what} must be a table from transfer, but has no column {column}.")
     return rows[["source", "text", "label"]].fillna("").astype(str)
+
+
+def _marked(source: str, rewrite: str, removed: str, added: str, escape: Callable[[str], str]) -> str:
+    """A rewrite with its changes. `removed` and `added` are templates, with {} for the words."""
+    line = ""
+    for old, new in changes(source, rewrite):
+        if old.split() != new.split():
+            if old:
+                line += " " + removed.format(escape(old.strip()))
+            if new:
+                line += " " + added.format(escape(new.strip()))
+        elif new:
+            space = "" if new.startswith(tuple(".,!?;:")) else " "  # only these marks touch the word before
+            line += space + escape(new.strip())
+    return line.strip()
 
 
 @dataclass(repr=False)
@@ -31,24 +47,22 @@ class Changes:
 
     rows: pd.DataFrame
 
-    def _marked(self, taken: str, added: str, escape: bool) -> list[tuple[str, str]]:
-        lines, plain = [], html.escape if escape else str
-        for source, text, label in self.rows.itertuples(index=False):
-            parts = []
-            for old, new in changes(source, text):
-                marks = [("{}", new)] if old.split() == new.split() else [(taken, old), (added, new)]
-                apart = len(marks) > 1 or not new.startswith(tuple(".,!?;:"))  # only these touch the word before
-                parts += [" " * apart + mark.format(plain(own.strip())) for mark, own in marks if own]
-            lines.append((plain(label), "".join(parts).strip()))
-        return lines
-
     def __repr__(self) -> str:
-        return "\n".join(f"{label}: {text}" for label, text in self._marked("[-{}-]", "{{+{}+}}", escape=False))
+        lines = []
+        for source, rewrite, label in self.rows.itertuples(index=False):
+            text = _marked(source, rewrite, removed="[-{}-]", added="{{+{}+}}", escape=str)
+            lines.append(f"{label}: {text}")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        taken, added = '<del style="background:#d55e0033">{}</del>', '<ins style="background:#0072b233">{}</ins>'
+        removed = '<del style="background:#d55e0033">{}</del>'
+        added = '<ins style="background:#0072b233">{}</ins>'
         row = '<tr><th style="padding-right:1em">{}</th><td style="text-align:left">{}</td></tr>'
-        return f"<table>{''.join(row.format(*line) for line in self._marked(taken, added, escape=True))}</table>"
+        lines = []
+        for source, rewrite, label in self.rows.itertuples(index=False):
+            text = _marked(source, rewrite, removed=removed, added=added, escape=html.escape)
+            lines.append(row.format(html.escape(label), text))
+        return f"<table>{''.join(lines)}</table>"
 
 
 def show_changes(rewrites: pd.DataFrame) -> Changes:
@@ -67,12 +81,16 @@ def rating_sheet(
     if check_output_path(path).exists():
         raise InputError(f"{path} exists, and may hold ratings: choose another name.")
     tables = {name: _checked(rows, f"The system {name!r}").reset_index(drop=True) for name, rows in systems.items()}
-    asks = [rows[["source", "label"]] for rows in tables.values()]
-    if not asks or not all(own.equals(asks[0]) for own in asks):
+    requests = [rows[["source", "label"]] for rows in tables.values()]
+    if not requests or not all(request.equals(requests[0]) for request in requests):
         raise InputError("systems must hold one or more tables, all with the same sources and labels in one order.")
-    drawn = asks[0].sample(frac=1, random_state=check_count(seed, "seed", least=0)).index[: check_count(n, "n")]
-    rows = pd.concat(own.loc[drawn].assign(system=name) for name, own in tables.items())
+    seed = check_count(seed, "seed", least=0)
+    n = check_count(n, "n")
+
+    drawn = requests[0].sample(frac=1, random_state=seed).index[:n]
+    rows = pd.concat(table.loc[drawn].assign(system=name) for name, table in tables.items())
     rows = rows.sample(frac=1, random_state=seed).assign(id=range(1, len(rows) + 1))
     questions = ["same content (1-5)", "in the style (1-5)", "written by a person (yes/no)"]
-    write_texts(rows[["id", "source", "label", "text"]].assign(**dict.fromkeys(questions, "")), path)
+    sheet = rows[["id", "source", "label", "text"]].assign(**dict.fromkeys(questions, ""))
+    write_texts(sheet, path)
     return rows[["id", "system"]].reset_index(drop=True)

@@ -32,7 +32,8 @@ FLUENCY_ENCODER = "FacebookAI/roberta-base"
 
 def plain_form(text: str) -> str:
     """A text in lower case but for its first letter and "I", with no space before a mark or an ending."""
-    text = re.sub(r" (?=[.,!?;:%)]|n't\b|'(?:s|m|d|ll|re|ve)\b)", "", " ".join(text.lower().replace("’", "'").split()))
+    text = " ".join(text.lower().replace("’", "'").split())
+    text = re.sub(r" (?=[.,!?;:%)]|n't\b|'(?:s|m|d|ll|re|ve)\b)", "", text)
     return re.sub(r"^\w|\bi\b", lambda letter: letter[0].upper(), text) or "."
 
 
@@ -41,19 +42,68 @@ class TextClassifier:
 
     def __init__(self, rows: Any, embed: Embed, what: str) -> None:
         texts, labels = as_rows(*table_rows(rows, what))
-        self.embed, self.labels = embed, list(dict.fromkeys(labels))
+        self.embed = embed
+        self.labels = list(dict.fromkeys(labels))
         if len(self.labels) < 2:
             raise InputError(f"{what} needs texts of at least two labels, but has only {self.labels[0]!r}.")
         self.model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500, class_weight="balanced"))
-        self.model.fit(embed(list(map(plain_form, texts))), list(map(self.labels.index, labels)))
+        label_ids = [self.labels.index(label) for label in labels]
+        self.model.fit(self._features(texts), label_ids)
+
+    def _features(self, texts: Iterable[str]) -> np.ndarray:
+        return self.embed([plain_form(text) for text in texts])
 
     def __call__(self, texts: Iterable[str]) -> list[Hashable]:
-        return [self.labels[i] for i in self.model.predict(self.embed(list(map(plain_form, texts))))]
+        return [self.labels[i] for i in self.model.predict(self._features(texts))]
 
     def quality(self, rows: pd.DataFrame) -> dict[str, float]:
         """The accuracy and the Matthews correlation on texts that it did not learn from."""
-        found = self(rows.text)
-        return {"accuracy": accuracy_score(rows.label, found), "matthews": matthews_corrcoef(rows.label, found)}
+        predicted = self(rows.text)
+        return {"accuracy": accuracy_score(rows.label, predicted), "matthews": matthews_corrcoef(rows.label, predicted)}
+
+# %% ../../nbs/internals/evaluation/style_judge.ipynb #494a3aa2
+def _targets(to: Any, count: int, styles: list[Hashable]) -> list[Hashable]:
+    """The wanted styles, of which a single one serves all `count` sources. Each must be among `styles`."""
+    labels = as_labels(to)
+    for label in labels:
+        if label not in styles:
+            raise InputError(f"The judge knows the styles {styles}, and not {label!r}.")
+    return labels * count if len(labels) == 1 else labels
+
+
+def _measures(
+    judge: "StyleJudge", sources: list[str], rewrites: list[Any], to: list[Hashable], references: list[list[str]]
+) -> dict[str, float]:
+    """The work of `StyleJudge.score`, once its arguments have been checked."""
+    written = np.array([isinstance(text, str) and bool(text.strip()) for text in rewrites])
+    before = [plain_form(text) for text in sources]
+    after = [plain_form(text if is_written else "") for text, is_written in zip(rewrites, written, strict=True)]
+    references = [[plain_form(text) for text in answers] for answers in references]
+
+    in_style = written & [style == wanted for style, wanted in zip(judge.style(after), to, strict=True)]
+    fluent = written & [verdict == "acceptable" for verdict in judge.fluency(after)]
+    cosines = (judge.embed(before) * judge.embed(after)).sum(axis=1)
+    similarity = np.where(written, cosines, 0)
+    shares = {
+        "ACC": in_style.mean(),
+        "FL": fluent.mean(),
+        "SIM": similarity.mean(),
+        "AGG": agg(in_style, fluent, similarity),
+    }
+    f1_of = constraint_f1(judge.constraints.bins(before), judge.constraints.bins(after))
+    if f1_of:
+        shares["constraint F1"] = np.mean(list(f1_of.values()))
+        shares |= {f"F1 {name}": f1 for name, f1 in f1_of.items()}
+
+    measures = {name: 100 * float(share) for name, share in shares.items()}
+    measures["self-BLEU"] = corpus_bleu(after, before)
+    if references:
+        measures["BLEU"] = corpus_bleu(after, *references)
+    if judge.vectors is not None:
+        measures["Self-WMD"] = self_wmd(before, after, judge.vectors)
+    if judge.lm:
+        measures["perplexity"] = median_perplexity(after, judge.lm)
+    return measures
 
 # %% ../../nbs/internals/evaluation/style_judge.ipynb #1173e920
 class StyleJudge:
@@ -75,51 +125,36 @@ class StyleJudge:
         lm: str | None = "openai-community/gpt2",
     ) -> None:
         self.constraints = constraints if isinstance(constraints, Constraints) else Constraints(constraints)
-        self.embed, self.vectors, self.lm = embed or SentenceEmbedder(), vectors, lm
+        self.embed = embed or SentenceEmbedder()
+        self.vectors = vectors
+        self.lm = lm
         self.style = TextClassifier(styles, self.embed, "styles")
         grammar = load_cola().train if grammar is None else grammar
         self.fluency = TextClassifier(grammar, read or SentenceEmbedder(FLUENCY_ENCODER), "grammar")
         if "acceptable" not in self.fluency.labels:
             raise InputError(f"grammar needs the label 'acceptable', but has {self.fluency.labels}.")
 
-    def _targets(self, to: Any, count: int) -> list[Hashable]:
-        labels = as_labels(to)
-        if odd := [label for label in labels if label not in self.style.labels]:
-            raise InputError(f"The judge knows the styles {self.style.labels}, and not {odd[0]!r}.")
-        return labels * count if len(labels) == 1 else labels
-
     def score(self, sources: Any, rewrites: Any, to: Any, references: Iterable[Any] = ()) -> dict[str, float]:
         """The measures of some rewrites, in percent but for Self-WMD and perplexity. A blank rewrite earns no AGG.
 
         `to` is the wanted style, or one for each source. Each of `references` has a right answer for each source.
         """
-        sources, rewrites = as_texts(sources, "sources"), as_list(rewrites, "rewrites")
-        to, references = self._targets(to, len(sources)), [as_texts(own, "references") for own in references]
-        if not sources or {len(rewrites), len(to), *map(len, references)} != {len(sources)}:
+        sources = as_texts(sources, "sources")
+        rewrites = as_list(rewrites, "rewrites")
+        to = _targets(to, len(sources), self.style.labels)
+        references = [as_texts(answers, "references") for answers in references]
+        if not sources or any(len(column) != len(sources) for column in (rewrites, to, *references)):
             raise InputError(f"Each of the {len(sources)} sources needs one rewrite, style and reference of each set.")
-        written = np.array([isinstance(text, str) and bool(text.strip()) for text in rewrites])
-        before, *references = ([plain_form(text) for text in own] for own in (sources, *references))
-        after = [plain_form(text if wrote else "") for text, wrote in zip(rewrites, written, strict=True)]
-        in_style = written & [found == wanted for found, wanted in zip(self.style(after), to, strict=True)]
-        fluent = written & [found == "acceptable" for found in self.fluency(after)]
-        near = written * (self.embed(before) * self.embed(after)).sum(axis=1)
-        shares = {"ACC": in_style.mean(), "FL": fluent.mean(), "SIM": near.mean(), "AGG": agg(in_style, fluent, near)}
-        if kept := constraint_f1(self.constraints.bins(before), self.constraints.bins(after)):
-            shares |= {"constraint F1": np.mean(list(kept.values())), **{f"F1 {name}": f1 for name, f1 in kept.items()}}
-        measures = {name: 100 * float(share) for name, share in shares.items()}
-        measures["self-BLEU"] = corpus_bleu(after, before)
-        if references:
-            measures["BLEU"] = corpus_bleu(after, *references)
-        if self.vectors is not None:
-            measures["Self-WMD"] = self_wmd(before, after, self.vectors)
-        return measures | ({"perplexity": median_perplexity(after, self.lm)} if self.lm else {})
+        return _measures(self, sources, rewrites, to, references)
 
     def cheats(self, sources: Any, to: Any, phrases: Mapping[Any, str]) -> dict[str, list[str]]:
         """The rewrites of two systems that learn nothing. `phrases` has a stock phrase for each style."""
         sources = as_texts(sources, "sources")
-        if lacking := [label for label in self._targets(to, 1) if label not in phrases]:
-            raise InputError(f"phrases has no stock phrase for the style {lacking[0]!r}.")
-        pairs = zip(sources, self._targets(to, len(sources)), strict=False)  # `score` checks the lengths
+        to = _targets(to, len(sources), self.style.labels)
+        for label in to:
+            if label not in phrases:
+                raise InputError(f"phrases has no stock phrase for the style {label!r}.")
+        pairs = zip(sources, to, strict=False)  # `score` checks the lengths
         return {"copy": sources, "stock phrase": [f"{text} {phrases[label]}" for text, label in pairs]}
 
     def table(
@@ -132,6 +167,7 @@ class StyleJudge:
     ) -> pd.DataFrame:
         """A row for each system's rewrites and for the two cheats, with the average rank on ACC, FL and SIM."""
         phrases = phrases or {label: f"So {label}!" for label in self.style.labels}
-        rows = {**systems, **self.cheats(sources, to, phrases)}
-        table = pd.DataFrame({name: self.score(sources, texts, to, references) for name, texts in rows.items()}).T
+        systems = {**systems, **self.cheats(sources, to, phrases)}
+        scores = {name: self.score(sources, rewrites, to, references) for name, rewrites in systems.items()}
+        table = pd.DataFrame(scores).T
         return table.assign(rank=average_rank(table[["ACC", "FL", "SIM"]]))
