@@ -22,22 +22,29 @@ NOISE = 32  # the width of the generator's input
 
 class _PlainObjective(Objective):
     def _generated(self, like: Tensor) -> Tensor:
-        return normalize(self.network.get_submodule("generator")(torch.randn(len(like), NOISE).to(like)), dim=-1).to(
-            like
-        )
+        """As many codes from the noise generator as there are in `like`, and of the same type."""
+        generator = self.network.get_submodule("generator")
+        noise = torch.randn(len(like), NOISE).to(like)
+        return normalize(generator(noise), dim=-1).to(like)
 
     def encoder_turn(self, codes: Tensor, batch: Batch) -> dict[str, Tensor]:
-        gap = critic_gap(fixed(self.network.critic), scale_gradient(codes, 0.01), self._generated(codes))
-        logits = fixed(self.network.get_submodule("domain_critic"))(codes)
-        fooling = binary_cross_entropy_with_logits(logits, 1 - batch.domains.to(logits))
+        critic = fixed(self.network.critic)
+        gap = critic_gap(critic, scale_gradient(codes, 0.01), self._generated(codes))
+        classifier = fixed(self.network.get_submodule("domain_critic"))
+        logits = classifier(codes)
+        wrong_domains = 1 - batch.domains.to(logits)
+        fooling = binary_cross_entropy_with_logits(logits, wrong_domains)
         return {"loss": gap + self.settings.adversarial_weight * fooling, "gap": gap, "fooling": fooling}
 
     def critic_turn(self, codes: Tensor, batch: Batch) -> dict[str, Tensor]:
-        critic, fake = self.network.critic, self._noisy(self._generated(codes).detach())
-        logits = self.network.get_submodule("domain_critic")(codes)
-        reading = binary_cross_entropy_with_logits(logits, batch.domains.to(logits))
+        critic = self.network.critic
+        fake = self._noisy(self._generated(codes).detach())
+        classifier = self.network.get_submodule("domain_critic")
+        logits = classifier(codes)
+        classifier_loss = binary_cross_entropy_with_logits(logits, batch.domains.to(logits))
         penalty = gradient_penalty(critic, codes, fake, self.settings.penalty)
-        return {"loss": penalty - critic_gap(critic, codes, fake) + reading, "penalty": penalty, "reading": reading}
+        loss = penalty - critic_gap(critic, codes, fake) + classifier_loss
+        return {"loss": loss, "penalty": penalty, "reading": classifier_loss}
 
 
 class PlainARAE(ContraARAE):
@@ -49,6 +56,8 @@ class PlainARAE(ContraARAE):
         super().__init__(preset, **{"constraints": (), **options})
 
     def _build(self) -> Network:
-        network, width = super()._build(), self.settings.width
-        network.generator, network.domain_critic = mlp(NOISE, width, width, width), Critic(width, width)
+        network = super()._build()
+        width = self.settings.width
+        network.generator = mlp(NOISE, width, width, width)
+        network.domain_critic = Critic(width, width)
         return network

@@ -22,6 +22,28 @@ from ..dprior.encoders import PretrainedEncoder
 from ..dprior.quality import Pool, QualityControl, Questioner, choose, is_readable, readable_rows
 from ..dprior.settings import Settings
 
+# %% ../../nbs/internals/baselines/prompting.ipynb #451ff0f2
+def _pool(
+    written: list[list[str]], names: list[str], examples: list[list[str]], encoder: str, judge: PlainModel
+) -> Pool:
+    """The candidates that were `written` for each name, as a quality control wants them."""
+    embed = PretrainedEncoder(encoder).embed
+    means = [embed([name, *support]).mean(dim=0) for name, support in zip(names, examples, strict=True)]
+    questioner = Questioner(judge)
+    texts, owners = readable_rows(written)
+    return Pool(
+        texts=texts,
+        owners=owners,
+        names=names,
+        examples=examples,
+        means=torch.stack(means),
+        rivals={},
+        embed=embed,
+        embed_plain=embed,
+        ask=questioner,
+        surprise=questioner.surprise,
+    )
+
 # %% ../../nbs/internals/baselines/prompting.ipynb #5323fb49
 class Prompted(Rewriter):
     """Ask an instruction model. `request` has {} for the label's name."""
@@ -72,26 +94,9 @@ class Prompted(Rewriter):
         written = regrouped(self._language_model.complete(prompts, self.decoding), drawn)
         if self.quality_control is None:
             return [list(filter(is_readable, texts)) for texts in written]
-        chosen = choose(self.quality_control, self._pool(written, names, examples), counts)
+        pool = _pool(written, names, examples, encoder=self.encoder, judge=self._language_model)
+        chosen = choose(self.quality_control, pool, counts)
         return [[text for text, _ in scored] for scored in chosen]
-
-    def _pool(self, written: list[list[str]], names: list[str], examples: list[list[str]]) -> Pool:
-        embed = PretrainedEncoder(self.encoder).embed
-        means = [embed([name, *support]).mean(dim=0) for name, support in zip(names, examples, strict=True)]
-        questioner = Questioner(self._language_model)
-        texts, owners = readable_rows(written)
-        return Pool(
-            texts=texts,
-            owners=owners,
-            names=names,
-            examples=examples,
-            means=torch.stack(means),
-            rivals={},
-            embed=embed,
-            embed_plain=embed,
-            ask=questioner,
-            surprise=questioner.surprise,
-        )
 
 # %% ../../nbs/internals/baselines/prompting.ipynb #25ef30a7
 class TextToText:

@@ -7,7 +7,7 @@ __all__ = ['Loss', 'Group', 'Trained', 'Lambada', 'EX2']
 
 # %% ../../nbs/internals/baselines/tuned.ipynb #82272102
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +51,14 @@ class Group(NamedTuple):
         """The same as a parameter group of `torch.optim`."""
         return {"params": [weight for weight in self.network.parameters() if weight.requires_grad], "lr": self.rate}
 
+
+def _batches(texts: list[str], names: list[str], batch_size: int, seed: int) -> Iterator[Tensor]:
+    """Row numbers without end, for texts and the names of their labels."""
+    id_of = {name: i for i, name in enumerate(dict.fromkeys(names))}
+    label_ids = torch.tensor([id_of[name] for name in names])
+    lengths = torch.tensor([len(text) for text in texts])
+    return endless_batches(lengths, label_ids, batch_size, seed)
+
 # %% ../../nbs/internals/baselines/tuned.ipynb #3f1dde87
 class Trained(Rival):
     """The base of rivals that train for `steps`. If `weights` names a file, a fit loads it, or else writes it."""
@@ -92,20 +100,16 @@ class Trained(Rival):
 
     def _train(self, network: nn.Module, groups: list[Group]) -> None:
         seed = int(torch.randint(2**31, ()))
-        id_of = {name: i for i, name in enumerate(dict.fromkeys(self.names))}
-        label_ids = torch.tensor([id_of[name] for name in self.names])
-        lengths = torch.tensor([len(text) for text in self.texts])
-        progress = Progress(self.steps)
         trainer = Trainer(
             objective=Loss(network, self.terms),
             groups=[group.for_optimizer() for group in groups],
-            batches=endless_batches(lengths, label_ids, self.batch_size, seed),
+            batches=_batches(self.texts, self.names, self.batch_size, seed),
             make_batch=Tensor.tolist,
-            progress=progress,
+            progress=Progress(self.steps),
             seed=seed,
         )
         trainer.run()
-        self.history = progress.history
+        self.history = trainer.progress.history
         network.zero_grad()
 
     def check_ready(self) -> None:

@@ -70,11 +70,16 @@ def _targets(to: Any, count: int, styles: list[Hashable]) -> list[Hashable]:
             raise InputError(f"The judge knows the styles {styles}, and not {label!r}.")
     return labels * count if len(labels) == 1 else labels
 
+# %% ../../nbs/internals/evaluation/style_judge.ipynb #50c9432c
+def _score(judge: "StyleJudge", sources: Any, rewrites: Any, to: Any, references: Iterable[Any]) -> dict[str, float]:
+    """The work of `StyleJudge.score`, which describes the arguments."""
+    sources = as_texts(sources, "sources")
+    rewrites = as_list(rewrites, "rewrites")
+    to = _targets(to, len(sources), judge.style.labels)
+    references = [as_texts(answers, "references") for answers in references]
+    if not sources or any(len(column) != len(sources) for column in (rewrites, to, *references)):
+        raise InputError(f"Each of the {len(sources)} sources needs one rewrite, style and reference of each set.")
 
-def _measures(
-    judge: "StyleJudge", sources: list[str], rewrites: list[Any], to: list[Hashable], references: list[list[str]]
-) -> dict[str, float]:
-    """The work of `StyleJudge.score`, once its arguments have been checked."""
     written = np.array([isinstance(text, str) and bool(text.strip()) for text in rewrites])
     before = [plain_form(text) for text in sources]
     after = [plain_form(text if is_written else "") for text, is_written in zip(rewrites, written, strict=True)]
@@ -139,13 +144,7 @@ class StyleJudge:
 
         `to` is the wanted style, or one for each source. Each of `references` has a right answer for each source.
         """
-        sources = as_texts(sources, "sources")
-        rewrites = as_list(rewrites, "rewrites")
-        to = _targets(to, len(sources), self.style.labels)
-        references = [as_texts(answers, "references") for answers in references]
-        if not sources or any(len(column) != len(sources) for column in (rewrites, to, *references)):
-            raise InputError(f"Each of the {len(sources)} sources needs one rewrite, style and reference of each set.")
-        return _measures(self, sources, rewrites, to, references)
+        return _score(self, sources, rewrites, to, references)
 
     def cheats(self, sources: Any, to: Any, phrases: Mapping[Any, str]) -> dict[str, list[str]]:
         """The rewrites of two systems that learn nothing. `phrases` has a stock phrase for each style."""
