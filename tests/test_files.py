@@ -116,10 +116,11 @@ def test_layouts(read, name):
         ("a.csv", "text,label\n  wide  ,x\n", ["  wide  "]),
         ("a.csv", "text,label\n=1+1,x\n'=1+1,x\n", ["=1+1", "'=1+1"]),
         ("a.csv", "text\n" + "long " * 50_000, ["long " * 50_000]),
+        ("a.txt", "text\tlabel\nHi\t__label__a\nBye\t__label__b\n", ["Hi", "Bye"]),
         ("a.json", '["One", "Two"]', ["One", "Two"]),
         ("a.jsonl", '{"text": "Alone", "spans": [{"at": 1}]}', ["Alone"]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_texts_stay_as_they_were(read, name, content, texts):
     limit = csv.field_size_limit()
@@ -203,12 +204,13 @@ def test_a_missing_file_and_a_folder(tmp_path):
     ("name", "content", "labels", "message"),
     [
         ("a.csv", "text,label\nHi,Refund\nBye,refund \n", ["Refund", "refund "], "'Refund' and 'refund '"),
+        ("a.csv", "text,label\nHi,refund\nBye,refund.\n", ["refund", "refund."], "'refund' and 'refund.'"),
         ("a.csv", 'text,label\n"Hi\nyou",a\n ,b\n', ["a"], "no text: line 4"),
         ("a.csv", "text,label\nHi,a\nBye\n", ["a", ""], "no label in line 3"),
         ("a.json", '[{"text": "Hi", "label": null}]', [""], "no label in record 1"),
         ("a.xlsx", workbook(a=[HEADER, ROWS[0]], b=[HEADER, ROWS[1]]), ["007"], "'a', 'b', only the first"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_warnings(read, name, content, labels, message):
     with pytest.warns(UserWarning, match=message):

@@ -77,6 +77,7 @@ def list_names(names: Sequence[Any]) -> str:
 # %% ../../nbs/internals/data/formats.ipynb #f22c00bc
 # Without "ascii" in this list, the library does not stop at a good UTF-8 reading, and may prefer Windows-1252.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MOST_MESS = 0.5  # the library's measure of unlikely characters; its default of 0.2 refuses some ordinary files
 _ENCODING_OPTION = "encoding (--encoding)"
 
 
@@ -86,9 +87,14 @@ def bytes_to_text(data: bytes, encoding: str | None, notes: list[str]) -> str:
     Raises `InputError` if the encoding is unknown or does not fit, or if the file is not text.
     """
     if encoding is None:
-        match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        match = charset_normalizer.from_bytes(
+            data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
+        ).best()
         if match is None:
-            raise InputError(f"this is damaged or in an unknown encoding: save it as UTF-8, or give {_ENCODING_OPTION}")
+            raise InputError(
+                "this is damaged or in an unknown encoding: "
+                f"save it as UTF-8, or give {_ENCODING_OPTION}, such as cp1252 or cp1251"
+            )
         encoding = match.encoding
         if encoding == "cp1252":
             notes.append(

@@ -72,11 +72,11 @@ def _rows_with_text(rows: list[Row], text_column: int, notes: list[str]) -> list
 
 # %% ../../nbs/internals/data/frames.ipynb #69cef014
 def _similar_labels(labels: list[str]) -> list[list[str]]:
-    """The sets of labels that differ only in case, spaces or the way an accent is stored."""
+    """The sets of labels that differ only in case, spaces, a final full stop or the way an accent is stored."""
     spellings = defaultdict(list)
     for label in dict.fromkeys(labels):
         folded = unicodedata.normalize("NFKC", label).casefold()
-        spellings["".join(folded.split())].append(label)
+        spellings["".join(folded.split()).removesuffix(".")].append(label)
     return [similar for key, similar in spellings.items() if key and len(similar) > 1]
 
 
@@ -87,7 +87,7 @@ def _labels(rows: list[Row], label_column: int, notes: list[str]) -> list[str]:
         notes.append(f"there is no label in {list_places(unlabelled)}")
     if similar := _similar_labels(labels):
         sets = "; ".join(" and ".join(map(repr, spellings)) for spellings in similar[:5])
-        notes.append(f"these labels differ only in case or spaces, and are kept apart: {sets}")
+        notes.append(f"these labels differ only in case, spaces or a full stop, and are kept apart: {sets}")
     return labels
 
 # %% ../../nbs/internals/data/frames.ipynb #15d8ca8e

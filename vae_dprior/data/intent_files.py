@@ -21,10 +21,10 @@ _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 def is_fasttext(text: str) -> bool:
-    """Whether most of the first lines have a fastText label."""
+    """Whether the first line, which would otherwise be a header, and most of the next have a fastText label."""
     lines = [line for line in split_lines(text[:100_000]) if line.strip()]
-    n_labelled = sum(_FASTTEXT_LABEL.search(line) is not None for line in lines)
-    return n_labelled > len(lines) / 2
+    has_label = [_FASTTEXT_LABEL.search(line) is not None for line in lines]
+    return sum(has_label) > len(lines) / 2 and has_label[0]
 
 
 def fasttext_table(text: str) -> Table:
