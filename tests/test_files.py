@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from vae_dprior.data.files import read_texts
+from vae_dprior.data.formats import bytes_to_text
 from vae_dprior.data.writing import check_output_path, write_texts
 from vae_dprior.errors import InputError
 
@@ -231,6 +232,13 @@ def test_a_guessed_code_page_gets_a_warning_and_can_be_set(read, text, encoding)
 )
 def test_utf8_is_read_as_utf8(read, text):
     assert list(read(table([["text", "label"], [text, "a"]])).text) == [text]
+
+
+def test_a_short_file_with_symbols_is_not_taken_for_utf16(read):
+    assert list(read("text,label\n€5,a\na <b>{}</b>,a\n").text) == ["€5", "a <b>{}</b>"]
+    assert bytes_to_text("text,label\n€5 #$%&!\n".encode(), None, []) == "text,label\n€5 #$%&!\n"
+    with pytest.raises(InputError, match="--encoding"):
+        read("text,label\n\n©®™,a\n".encode("cp1252"))
 
 
 @pytest.mark.parametrize(

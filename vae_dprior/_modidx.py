@@ -1001,6 +1001,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'vae_dprior/data/formats.py'),
                                          'vae_dprior.data.formats.Table': ( 'internals/data/formats.html#table',
                                                                             'vae_dprior/data/formats.py'),
+                                         'vae_dprior.data.formats._likeliest_encoding': ( 'internals/data/formats.html#_likeliest_encoding',
+                                                                                          'vae_dprior/data/formats.py'),
                                          'vae_dprior.data.formats.bytes_to_text': ( 'internals/data/formats.html#bytes_to_text',
                                                                                     'vae_dprior/data/formats.py'),
                                          'vae_dprior.data.formats.is_blank': ( 'internals/data/formats.html#is_blank',

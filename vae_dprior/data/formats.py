@@ -6,8 +6,10 @@
 __all__ = ['MOST_BYTES', 'is_blank', 'split_lines', 'Row', 'Table', 'list_places', 'list_names', 'bytes_to_text']
 
 # %% ../../nbs/internals/data/formats.ipynb #201ad48e
+import codecs
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import charset_normalizer
@@ -81,21 +83,33 @@ _MOST_MESS = 0.5  # the library's measure of unlikely characters; its default of
 _ENCODING_OPTION = "encoding (--encoding)"
 
 
+def _likeliest_encoding(data: bytes) -> str:
+    """The encoding in which `data` is most like text. Raises `InputError` if it is like text in none."""
+    may_be_wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not may_be_wide:
+        with suppress(UnicodeDecodeError):
+            data.decode("utf_8")
+            return "utf_8"
+    candidates = _ENCODINGS if may_be_wide else ["cp1252"]
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=candidates, threshold=_MOST_MESS, preemptive_behaviour=False
+    )
+    match = matches.best()
+    if match is None:
+        raise InputError(
+            "this is damaged or in an unknown encoding: "
+            f"save it as UTF-8, or give {_ENCODING_OPTION}, such as cp1252 or cp1251"
+        )
+    return match.encoding
+
+
 def bytes_to_text(data: bytes, encoding: str | None, notes: list[str]) -> str:
     """The text of a file in `encoding`, or else in the likeliest one. Warnings are added to `notes`.
 
     Raises `InputError` if the encoding is unknown or does not fit, or if the file is not text.
     """
     if encoding is None:
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
-        ).best()
-        if match is None:
-            raise InputError(
-                "this is damaged or in an unknown encoding: "
-                f"save it as UTF-8, or give {_ENCODING_OPTION}, such as cp1252 or cp1251"
-            )
-        encoding = match.encoding
+        encoding = _likeliest_encoding(data)
         if encoding == "cp1252":
             notes.append(
                 "read as Windows-1252 (cp1252), which is a guess: "
