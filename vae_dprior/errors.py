@@ -33,8 +33,8 @@ def shorten(message: str) -> str:
 class InputError(ValueError):
     """Something the user gave cannot be used. The message is one line, and names the cause."""
 
-    def __init__(self, message: object = "") -> None:
-        super().__init__(shorten(str(message)))
+    def __str__(self) -> str:
+        return shorten(super().__str__())
 
 # %% ../nbs/internals/errors.ipynb #4b9ae1d0
 def first_line(error: BaseException) -> str:
