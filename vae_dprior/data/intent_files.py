@@ -77,6 +77,7 @@ _RASA_ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\s*\{[^\[\]
 
 def _rasa_examples(examples: Any, intent: str) -> list[str]:
     """An intent's examples, which are the lines of one string, or a list of strings or of mappings with a text."""
+    texts: list[Any]
     if isinstance(examples, str):
         texts = [re.sub(r"^-(\s|$)", "", line.strip()) for line in split_lines(examples) if line.strip()]
     elif isinstance(examples, list):
