@@ -36,7 +36,8 @@ KINDS = {"LSTMs": "rnn|lstm", "other products": r"::(?:add)?mm$", "Adam": "adam"
 
 def time_steps(rows: pd.DataFrame, settings: Settings, sentences: int) -> dict[str, float]:
     """The rate of training on about so many `sentences` of `rows`, and each kind of work's share of the time."""
-    lexicon, steps = Lexicon.of(rows.text, settings.words), max(1, sentences // (2 * settings.batch_size))
+    lexicon = Lexicon.of(rows.text, settings.words)
+    steps = max(1, sentences // (2 * settings.batch_size))
     bins = torch.tensor(Constraints(["length", "pronoun"]).bins(list(rows.text)).to_numpy(int))
     columns = [torch.tensor(rows.label.factorize()[0]), bins, torch.cat([bins == 0, bins == 1], dim=1)]
     with seeded(0):
@@ -51,7 +52,7 @@ def time_steps(rows: pd.DataFrame, settings: Settings, sentences: int) -> dict[s
             trainer.step()
         return time.perf_counter() - began
 
-    run(2)
+    run(2)  # a warm-up
     rate = 2 * settings.batch_size * steps / run(steps)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         run(2)
@@ -62,11 +63,13 @@ def time_steps(rows: pd.DataFrame, settings: Settings, sentences: int) -> dict[s
 
 def run_contra_speed(out: Path, sentences: int = 2560) -> pd.DataFrame:
     """Time each of `CHANGES`, on top of those before it."""
-    rows, records = load_yelp().train.sample(30_000, random_state=0), []
+    rows = load_yelp().train.sample(30_000, random_state=0)
+    records = []
     changed: dict[str, Any] = {}
     for method, change in CHANGES.items():
         changed |= change
-        records.append({"method": method, **time_steps(rows, from_preset(PRESETS, "paper", changed), sentences)})
+        timing = time_steps(rows, from_preset(PRESETS, "paper", changed), sentences)
+        records.append({"method": method, **timing})
     table = pd.DataFrame(records)
     table["ratio"] = table["sentences a second"] / table["sentences a second"].iloc[0]
     settings = {"changes": CHANGES, "sentences": sentences, "seed": 0}

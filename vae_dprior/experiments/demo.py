@@ -23,10 +23,11 @@ DEMO_SOURCE = "I was happy when my brother called me last night."
 
 
 def accuracy(train: pd.DataFrame, test: pd.DataFrame) -> float:
-    """The accuracy of logistic regression on TF-IDF of the pieces of words."""
-    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
-    classifier = make_pipeline(pieces, LogisticRegression(C=10, max_iter=1000))
-    return float(classifier.fit(train.text, train.label).score(test.text, test.label))
+    """The accuracy of logistic regression on TF-IDF of character n-grams."""
+    ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+    classifier = make_pipeline(ngrams, LogisticRegression(C=10, max_iter=1000))
+    classifier.fit(train.text, train.label)
+    return float(classifier.score(test.text, test.label))
 
 
 def demo(model: DPrior, labels: Sequence[str] = DEMO_LABELS, n: int = 30, seed: int = 0) -> Iterator[str]:
@@ -38,10 +39,12 @@ def demo(model: DPrior, labels: Sequence[str] = DEMO_LABELS, n: int = 30, seed: 
         yield f"\n{label}"
         yield from (f"  {text}" for text in written.text[written.label == label].head(3))
     yield f"\nRestyling: {DEMO_SOURCE}"
-    rewrites = model.transfer([DEMO_SOURCE] * len(labels[:3]), labels[:3], seed=seed)
+    styles = labels[:3]
+    rewrites = model.transfer([DEMO_SOURCE] * len(styles), styles, seed=seed)
     yield from (f"  {row.label}: {row.text}" for row in rewrites.itertuples())
 
-    test = load_starter().loc[lambda rows: rows.label.isin(labels)]
+    starter = load_starter()
+    test = starter[starter.label.isin(labels)]
     names = pd.DataFrame({"text": labels, "label": labels})
     yield f"\nA small classifier's accuracy on {len(test)} sentences of the model-written starter corpus"
     yield f"(an illustration, not a benchmark; chance is {1 / len(labels):.0%}):"

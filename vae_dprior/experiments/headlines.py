@@ -7,71 +7,104 @@ __all__ = []
 
 # %% ../../nbs/experiments/00_results.ipynb #0d6456d6
 from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
 
 from .benchmark import scored
 from .results import load_result
 
 # %% ../../nbs/experiments/00_results.ipynb #8431a97c
-def headlines(results: Path) -> list[tuple[str, str, str, str]]:
-    """From a folder of result files: each measure, our figure, what it stands against, and the page of its method."""
-    real, ours = load_result(results / "steering.json")[0].iloc[:2].itertuples()
-    table1 = scored(load_result(results / "table1.json")[0]).groupby(["scorer", "method", "shots"]).score.mean()
-    intents = 100 * load_result(results / "intents.json")[0].groupby("method")[["accuracy", "macro_f1"]].mean()
-    yelp = load_result(results / "contra-yelp.json")[0].set_index("method").AGG
-    sentiment = load_result(results / "yelp.json")[0].set_index("method")["mean"]
-    styles = load_result(results / "restyling-empathetic.json")[0].query("shots == 1").set_index("method")
-    ratio = load_result(results / "speed.json")[0].query("method == 'ours'").set_index("job").ratio
+class Headline(NamedTuple):
+    """A measure, our figure, what it stands against, and the page of its method, under `nbs/experiments`."""
 
-    def by_shots(scorer: str, method: str) -> str:
-        return "/".join(f"{score:.1f}" for score in table1[scorer, method])
+    measure: str
+    ours: str
+    against: str
+    page: str
+
+
+def _records(results: Path, name: str) -> pd.DataFrame:
+    return load_result(results / f"{name}.json").records
+
+
+def _by_shots(scores: pd.Series) -> str:
+    return "/".join(f"{score:.1f}" for score in scores)
+
+
+def _augmentation(results: Path) -> list[Headline]:
+    on_label = _records(results, "steering").set_index("method").on_label
+    table1 = scored(_records(results, "table1")).groupby(["scorer", "method", "shots"]).score.mean()
+    intents = 100 * _records(results, "intents").groupby("method").accuracy.mean()
+    return [
+        Headline(
+            measure="Texts on label, for 18 unseen feelings",
+            ours=f"{on_label['all labels in one call']:.0%}",
+            against=f"real texts {on_label['real texts']:.0%}",
+            page="augmentation/02_texts_on_label",
+        ),
+        Headline(
+            measure="The paper's benchmark, at 0/1/5 shots",
+            ours=_by_shots(table1["emar", "VAE-DPrior"]),
+            against=f"the paper 18.1/22.7/31.8; retrieved texts {_by_shots(table1['emar', 'retrieval'])}",
+            page="augmentation/04_do_texts_help",
+        ),
+        Headline(
+            measure="The same texts, with a modern classifier",
+            ours=_by_shots(table1["embedding", "VAE-DPrior"]),
+            against=f"a template of the name {_by_shots(table1['embedding', 'template'])}",
+            page="augmentation/04_do_texts_help",
+        ),
+        Headline(
+            measure="Accuracy on new bank intents, from one example",
+            ours=f"{intents['VAE-DPrior']:.1f}",
+            against=f"no new texts {intents['no augmentation']:.1f}; a template {intents['template']:.1f}",
+            page="augmentation/07_new_intents",
+        ),
+    ]
+
+# %% ../../nbs/experiments/00_results.ipynb #cea98582
+def _restyling(results: Path) -> list[Headline]:
+    styles = _records(results, "restyling-empathetic").query("shots == 1").set_index("method")
+    sentiment = _records(results, "yelp").set_index("method")["mean"]
+    agg = _records(results, "contra-yelp").set_index("method").AGG
 
     def restyled(method: str) -> str:
         return f"{styles.ACC[method]:.1f}/{styles.SIM[method]:.1f}"
 
     return [
-        (
-            "Texts on label, for 18 unseen feelings",
-            f"{ours.on_label:.0%}",
-            f"real texts {real.on_label:.0%}",
-            "02_steering",
+        Headline(
+            measure="Restyling into new feelings, style/similarity",
+            ours=restyled("VAE-DPrior"),
+            against=f"R-VAE-AVG {restyled('R-VAE-AVG, published')}; a stock phrase added {restyled('stock phrase')}",
+            page="restyling/01_new_styles",
         ),
-        (
-            "The paper's benchmark, at 0/1/5 shots",
-            by_shots("emar", "VAE-DPrior"),
-            f"the paper 18.1/22.7/31.8; retrieved texts {by_shots('emar', 'retrieval')}",
-            "05_table1",
+        Headline(
+            measure="VAE-DPrior on Yelp, mean of style and BLEU",
+            ours=f"{sentiment['VAE-DPrior']:.1f}",
+            against="; ".join(f"{name} {sentiment[f'{name}, published']:.1f}" for name in ("DRG", "DualRL", "NAST")),
+            page="restyling/02_yelp_sentiment",
         ),
-        (
-            "The same texts, with a modern classifier",
-            by_shots("embedding", "VAE-DPrior"),
-            f"a template of the name {by_shots('embedding', 'template')}",
-            "05_table1",
+        Headline(
+            measure="ContraARAE on Yelp, AGG",
+            ours=f"{agg['ContraARAE']:.1f}",
+            against=f"DRG {agg['DRG, published']:.1f}; DualRL {agg['DualRL, published']:.1f}; "
+            f"a stock phrase added to the source {agg['stock phrase']:.1f}",
+            page="restyling/04_are_constraints_kept",
         ),
-        (
-            "Accuracy on new bank intents, from one example",
-            f"{intents.accuracy['VAE-DPrior']:.1f}",
-            f"no new texts {intents.accuracy['no augmentation']:.1f}; a template {intents.accuracy['template']:.1f}",
-            "08_intents",
-        ),
-        (
-            "Restyling into new feelings, style/similarity",
-            restyled("VAE-DPrior"),
-            f"R-VAE-AVG {restyled('R-VAE-AVG, published')}; a stock phrase added {restyled('stock phrase')}",
-            "10b_restyling",
-        ),
-        (
-            "VAE-DPrior on Yelp, mean of style and BLEU",
-            f"{sentiment['VAE-DPrior']:.1f}",
-            "; ".join(f"{name} {sentiment[f'{name}, published']:.1f}" for name in ("DRG", "DualRL", "NAST")),
-            "10c_yelp",
-        ),
-        (
-            "ContraARAE on Yelp, AGG",
-            f"{yelp['ContraARAE']:.1f}",
-            f"DRG {yelp['DRG, published']:.1f}; DualRL {yelp['DualRL, published']:.1f}; "
-            f"a stock phrase added to the source {yelp['stock phrase']:.1f}",
-            "10_contra",
-        ),
-        ("Speed of generation", f"{ratio['generation']:.1f}×", "`transformers`' `generate`", "03_speed"),
-        ("Speed of training", f"{ratio['training']:.1f}×", "PEFT's prefix tuning", "03_speed"),
     ]
+
+
+def _speed(results: Path) -> list[Headline]:
+    ratio = _records(results, "speed").query("method == 'ours'").set_index("job").ratio
+    peers = {"generation": "`transformers`' `generate`", "training": "PEFT's prefix tuning"}
+    page = "speed/01_generation_and_training"
+    return [
+        Headline(measure=f"Speed of {job}", ours=f"{ratio[job]:.1f}×", against=peer, page=page)
+        for job, peer in peers.items()
+    ]
+
+
+def headlines(results: Path) -> list[Headline]:
+    """The main figures in a folder of result files."""
+    return [*_augmentation(results), *_restyling(results), *_speed(results)]

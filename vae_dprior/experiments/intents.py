@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from ..baselines.simple import NoAugmentation, Template
@@ -45,17 +46,18 @@ def unspoilt(corpus: Corpus) -> list[str]:
 
 def remedies(model: DPrior, most: int) -> dict[str, Any]:
     """Pipelines from raw texts to labels, each with one way to deal with rare labels."""
-    make, repeat = eval_library("imblearn.pipeline").make_pipeline, eval_library("imblearn.over_sampling")
-    words, classifier = tfidf_classifier()
-    weighted = tfidf_classifier()[1].set_params(class_weight="balanced")
+    make_pipeline = eval_library("imblearn.pipeline").make_pipeline
+    oversampler = eval_library("imblearn.over_sampling").RandomOverSampler(random_state=0)
+    tfidf, classifier = tfidf_classifier()
+    weighted = clone(classifier).set_params(class_weight="balanced")
     return {
-        "nothing": make(words, classifier),
-        "class weights": make(words, weighted),
-        "oversampling": make(words, repeat.RandomOverSampler(random_state=0), classifier),
-        "Augmenter": make(Augmenter(model, most=most), words, classifier),
+        "nothing": make_pipeline(tfidf, classifier),
+        "class weights": make_pipeline(tfidf, weighted),
+        "oversampling": make_pipeline(tfidf, oversampler, classifier),
+        "Augmenter": make_pipeline(Augmenter(model, most=most), tfidf, classifier),
     }
 
-
+# %% ../../nbs/experiments/augmentation/07_new_intents.ipynb #cef40977
 def run_intents(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Use the shipped model on Banking77 as the guide does. At `tiny`, the starter corpus stands in."""
     if preset not in ("tiny", "laptop"):

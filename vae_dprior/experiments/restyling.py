@@ -30,12 +30,18 @@ from ..metrics.style import average_rank
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #fbdeb46d
 def ranked(records: pd.DataFrame) -> pd.DataFrame:
     """The main measures, and each system's average rank among those of its corpus and shots."""
-    three, groups = ["ACC", "Self-WMD", "perplexity"], records.groupby(["corpus", "shots"], sort=False)
-    tables = [own.assign(rank=average_rank(own[three], three[1:])) for _, own in groups]
-    return pd.concat(tables)[["corpus", "shots", "method", *three, "rank", "SIM", "constraints held", "stock phrase"]]
+    measures = ["ACC", "Self-WMD", "perplexity"]
+    tables = []
+    for _, table in records.groupby(["corpus", "shots"], sort=False):
+        ranks = average_rank(table[measures], lower_is_better=["Self-WMD", "perplexity"])
+        tables.append(table.assign(rank=ranks))
+    columns = ["corpus", "shots", "method", *measures, "rank", "SIM", "constraints held", "stock phrase"]
+    return pd.concat(tables)[columns]
 
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #d8f42c94
-OURS, KEEPING, LATENTS = "VAE-DPrior", "VAE-DPrior, keep", "VAE-DPrior, latents"
+OURS = "VAE-DPrior"
+KEEPING = "VAE-DPrior, keep"
+LATENTS = "VAE-DPrior, latents"
 
 
 def entrants(arena: StyleBench, steps: int = 400) -> dict[str, Entrant]:
@@ -100,8 +106,11 @@ def contest(arena: StyleBench, experiment: str, shots: Iterable[int], only: Iter
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #948fca5b
 def withheld(text: str, examples: Iterable[str]) -> str:
     """`text`, with "[example]" for each run of five or more words that it shares with one of `examples`."""
-    words = [re.findall(r"\w+", example) for example in examples]
-    runs = [own[start:end] for own in words for start in range(len(own)) for end in range(start + 5, len(own) + 1)]
+    runs = []
+    for example in examples:
+        words = re.findall(r"\w+", example)
+        for start in range(len(words)):
+            runs += [words[start:end] for end in range(start + 5, len(words) + 1)]
     for run in sorted(runs, key=len, reverse=True):
         text = re.sub(r"\b" + r"\W+".join(run) + r"\b", "[example]", text, flags=re.IGNORECASE)
     return text

@@ -18,7 +18,8 @@ MEASURES = ["bleu", "wmd", "cosine", "repeats", "near_copies", "words"]
 
 def run_table2(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Measure the one-shot texts of Table 1, and keep the records in its file."""
-    field = entrants(bench := on_empathetic(out, preset))
+    bench = on_empathetic(out, preset)
+    field = entrants(bench)
     ledger = bench.ledger("table1", field)
     del field[NOTHING]
     for name in list(field):

@@ -27,7 +27,8 @@ def run_table8(
         corpora = [toy_corpus()] if preset == "tiny" else [load_personality(), load_banking77(), load_fewrel()]
     records = []
     for corpus in corpora:
-        field = entrants(bench := Bench(corpus, out, preset), steps=200)
+        bench = Bench(corpus, out, preset)
+        field = entrants(bench, steps=200)
         field = {name: field[name] for name in METHODS}
         ledger = bench.ledger("table8", field, part=corpus.name)
         for name in METHODS:

@@ -36,14 +36,15 @@ EDITING = Editing(ending=0, bar=2, fluency=0.1, similarity=2, change=0.2)
 def sentiment_judge() -> Callable[[list[str]], list[str]]:
     """A function that calls each of some texts "negative" or "positive"."""
     classify = pipeline("text-classification", SENTIMENT_JUDGE)
-    return lambda texts: [found["label"].lower() for found in classify(texts, batch_size=32, truncation=True)]
+    return lambda texts: [answer["label"].lower() for answer in classify(texts, batch_size=32, truncation=True)]
 
 
 def measures(
-    rewrites: list[str], found: Sequence[str], to: Sequence[str], references: Sequence[list[str]]
+    rewrites: list[str], predicted: Sequence[str], to: Sequence[str], references: Sequence[list[str]]
 ) -> dict[str, float]:
-    """The accuracy of the sentiments `found` in some rewrites, their BLEU, and the geometric mean of the two."""
-    accuracy = 100 * sum(one == wanted for one, wanted in zip(found, to, strict=True)) / len(to)
+    """The accuracy of the sentiments `predicted` for some rewrites, their BLEU, and the geometric mean of the two."""
+    correct = sum(sentiment == wanted for sentiment, wanted in zip(predicted, to, strict=True))
+    accuracy = 100 * correct / len(to)
     bleu = corpus_bleu(rewrites, *references)
     return {"accuracy": accuracy, "BLEU": bleu, "mean": math.sqrt(accuracy * bleu)}
 
