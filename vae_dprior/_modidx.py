@@ -2266,6 +2266,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'vae_dprior/experiments/intents.py'),
                                                 'vae_dprior.experiments.intents.unspoilt': ( 'experiments/augmentation/new_intents.html#unspoilt',
                                                                                              'vae_dprior/experiments/intents.py')},
+            'vae_dprior.experiments.published': { 'vae_dprior.experiments.published.published': ( 'internals/experiments/published.html#published',
+                                                                                                  'vae_dprior/experiments/published.py')},
             'vae_dprior.experiments.restyling': { 'vae_dprior.experiments.restyling.contest': ( 'experiments/restyling/new_styles.html#contest',
                                                                                                 'vae_dprior/experiments/restyling.py'),
                                                   'vae_dprior.experiments.restyling.entrants': ( 'experiments/restyling/new_styles.html#entrants',

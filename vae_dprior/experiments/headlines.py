@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from .benchmark import scored
+from .published import published
 from .results import load_result
 
 # %% ../../nbs/experiments/00_results.ipynb #8431a97c
@@ -35,6 +36,7 @@ def _by_shots(scores: pd.Series) -> str:
 def _augmentation(results: Path) -> list[Headline]:
     on_label = _records(results, "steering").set_index("method").on_label
     table1 = scored(_records(results, "table1")).groupby(["scorer", "method", "shots"]).score.mean()
+    paper = published("VAE-DPrior", 1).loc["VAE-DPrior"]
     intents = 100 * _records(results, "intents").groupby("method").accuracy.mean()
     return [
         Headline(
@@ -46,7 +48,7 @@ def _augmentation(results: Path) -> list[Headline]:
         Headline(
             measure="The paper's benchmark, at 0/1/5 shots",
             ours=_by_shots(table1["emar", "VAE-DPrior"]),
-            against=f"the paper 18.1/22.7/31.8; retrieved texts {_by_shots(table1['emar', 'retrieval'])}",
+            against=f"the paper {_by_shots(paper)}; retrieved texts {_by_shots(table1['emar', 'retrieval'])}",
             page="augmentation/04_do_texts_help",
         ),
         Headline(
