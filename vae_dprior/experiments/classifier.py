@@ -7,6 +7,7 @@ __all__ = ['run_classifier']
 
 # %% ../../nbs/experiments/augmentation/03_classifier_baseline.ipynb #703c730d
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -28,9 +29,10 @@ def run_classifier(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.Data
         "and longer word vectors (ours)": bench.regimen,
     }
     ledger = bench.ledger("classifier", {}, regimens={name: asdict(regimen) for name, regimen in regimens.items()})
+    no_texts = bench.corpus.train[:0]
     for name, regimen in regimens.items():
         emar = EMAR(bench.corpus.groups, bench.vectors, regimen)
         for seed, shots in product(range(seeds), (0, 1, 5)):
-            if not ledger.has(**(key := {"method": name, "shots": shots, "seed": seed})):
-                ledger.add(**key, **emar.evaluate(bench.episode(shots, seed), bench.corpus.train[:0]))
+            measure = partial(emar.evaluate, bench.episode(shots, seed), no_texts)
+            ledger.add_missing(measure, method=name, shots=shots, seed=seed)
     return summary(pd.DataFrame(ledger.records), ["shots"])

@@ -39,23 +39,26 @@ def time_steps(rows: pd.DataFrame, settings: Settings, sentences: int) -> dict[s
     lexicon = Lexicon.of(rows.text, settings.words)
     steps = max(1, sentences // (2 * settings.batch_size))
     bins = torch.tensor(Constraints(["length", "pronoun"]).bins(list(rows.text)).to_numpy(int))
-    columns = [torch.tensor(rows.label.factorize()[0]), bins, torch.cat([bins == 0, bins == 1], dim=1)]
+    in_bin = torch.cat([bins == 0, bins == 1], dim=1)
+    domains, _ = rows.label.factorize()
+    columns = [torch.tensor(domains), bins, in_bin]
     with seeded(0):
-        objective = Objective(Network(len(lexicon), 4, settings).to(choose_device(None)), settings)
+        network = Network(words=len(lexicon), bins=in_bin.shape[1], settings=settings)
+        objective = Objective(network.to(choose_device(None)), settings)
     texts = [torch.tensor(lexicon.encode(text)) for text in rows.text]
-    trainer = make_trainer(objective, texts, columns, Progress(steps=10**6, stage=2), 0)
+    trainer = make_trainer(objective, texts, columns, Progress(steps=10**6, stage=2), seed=0)
     trainer.turns = 1 + settings.critic_turns
 
-    def run(count: int) -> float:
+    def seconds_for(count: int) -> float:
         began = time.perf_counter()
         for _ in range(count):
             trainer.step()
         return time.perf_counter() - began
 
-    run(2)  # a warm-up
-    rate = 2 * settings.batch_size * steps / run(steps)
+    seconds_for(2)  # a warm-up
+    rate = 2 * settings.batch_size * steps / seconds_for(steps)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        run(2)
+        seconds_for(2)
     spent = pd.Series({event.key: event.self_cpu_time_total for event in profile.key_averages()})
     shares = {kind: float(spent.filter(regex=names).sum() / spent.sum()) for kind, names in KINDS.items()}
     return {"sentences a second": rate, **shares, "the rest": 1 - sum(shares.values())}

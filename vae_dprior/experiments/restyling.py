@@ -9,6 +9,7 @@ __all__ = ['OURS', 'KEEPING', 'LATENTS', 'ranked', 'entrants', 'on_empathetic', 
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #c5aa3ed8
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,8 @@ from ..data.style_corpora import SHOTS, load_empathetic_outputs, load_empathetic
 from ..dprior.model import DPrior
 from ..dprior.settings import PRESETS
 from ..dprior.transfer.search import Editing
-from .benchmark import Entrant
-from .style_bench import KEEP, StyleBench, toy_styles
+from .entrants import Entrant
+from .style_bench import KEEP, StyleBench, score_rewrites, toy_styles
 from ..metrics.style import average_rank
 
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #fbdeb46d
@@ -46,7 +47,8 @@ LATENTS = "VAE-DPrior, latents"
 
 def entrants(arena: StyleBench, steps: int = 400) -> dict[str, Entrant]:
     """Every system that we run, untrained. Ours are one model, which takes `steps` at the `laptop` preset."""
-    preset, bench = arena.preset, arena.bench
+    preset = arena.preset
+    bench = arena.bench
 
     def small(**options: Any) -> dict[str, Any]:
         return options if arena.tiny else {}
@@ -65,10 +67,10 @@ def entrants(arena: StyleBench, steps: int = 400) -> dict[str, Entrant]:
         "Causal-Lens": CausalLens(**small(steps=2, preset="tiny")),
         "prompting": Prompted(**small(model="tiny", encoder="tiny")),
     }
-    field = {name: Entrant(bench, name, ours, options) for name, options in ways.items()}
+    field = {name: bench.entrant(name, ours, **options) for name, options in ways.items()}
     return field | {name: bench.entrant(name, rival) for name, rival in rivals.items()}
 
-
+# %% ../../nbs/experiments/restyling/01_new_styles.ipynb #654a447d
 def on_empathetic(out: Path, preset: str, split: str = "test") -> StyleBench:
     """The bench of Table 11. Its test sources are among those that the published systems rewrote."""
     if preset == "tiny":
@@ -81,8 +83,9 @@ def on_empathetic(out: Path, preset: str, split: str = "test") -> StyleBench:
 
 def given(arena: StyleBench, shots: int) -> dict[str, list[str]]:
     """The rewrites that need no training: the two cheats, and any published outputs."""
-    asks, phrases = arena.asks, {label: f"I felt so {label.lower()}!" for label in arena.styles.new_labels}
-    systems = arena.judges[0].cheats(asks.source, asks.label, phrases)
+    asks = arena.asks
+    phrases = {label: f"I felt so {label.lower()}!" for label in arena.styles.new_labels}
+    systems = arena.judges.new_styles.cheats(asks.source, asks.label, phrases)
     if (arena.styles.name, arena.split) == ("empathetic_style", "test"):
         wanted = list(zip(asks.index, asks.label, strict=True))
         for name, rows in load_empathetic_outputs(shots=shots).groupby("system", sort=False):
@@ -92,15 +95,16 @@ def given(arena: StyleBench, shots: int) -> dict[str, list[str]]:
 
 def contest(arena: StyleBench, experiment: str, shots: Iterable[int], only: Iterable[str] | None) -> pd.DataFrame:
     """Score every system, or `only` some of those that we run, and return the records."""
-    field, counts = entrants(arena), list(shots)
+    field = entrants(arena)
+    counts = list(shots)
     ledger = arena.ledger(experiment, field)
     for name in list(field if only is None else only):
         entrant = field.pop(name)  # so that one model at a time is in memory
         for count in [1] if name == KEEPING else counts:
-            arena.score(ledger, name, count, entrant)
+            score_rewrites(arena, ledger, name, count, entrant)
     for count in counts:
         for name, texts in given(arena, count).items():
-            arena.score(ledger, name, count, texts)
+            score_rewrites(arena, ledger, name, count, texts)
     return pd.DataFrame(ledger.records)
 
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #948fca5b
@@ -132,13 +136,20 @@ def run_dev(out: Path, preset: str = "laptop") -> pd.DataFrame:
 
 def run_samples(out: Path, preset: str = "laptop", only: Iterable[str] | None = None) -> pd.DataFrame:
     """One-shot rewrites of two random starter sentences for each new style, by every system or `only` some."""
-    field = entrants(arena := on_empathetic(out, preset))
-    ledger, styles, starter = arena.ledger("restyling-samples", field), 2 * arena.styles.new_labels, load_starter()
+    arena = on_empathetic(out, preset)
+    field = entrants(arena)
+    ledger = arena.ledger("restyling-samples", field)
+    styles = 2 * arena.styles.new_labels
+    starter = load_starter()
     sources = starter.text[~starter.label.isin(styles)].sample(len(styles), random_state=0)
-    asks, examples = pd.DataFrame({"source": sources, "label": styles}), arena.styles.support(arena.draw, 1).text
+    asks = pd.DataFrame({"source": sources, "label": styles})
+    examples = arena.styles.support(arena.draw, 1).text
+
+    def samples(entrant: Entrant) -> dict[str, list[str]]:
+        rewrites = arena.rewrite(entrant, asks, shots=1).rows.text
+        return {**asks.to_dict("list"), "text": [withheld(text, examples) for text in rewrites]}
+
     for name in list(field if only is None else only):
-        if not ledger.has(method=name):
-            texts = [withheld(text, examples) for text in arena.rewrite(field.pop(name), asks, 1)]
-            ledger.add(method=name, **asks.to_dict("list"), text=texts)
+        ledger.add_missing(partial(samples, field.pop(name)), method=name)
     columns = ["source", "label", "text"]
     return pd.DataFrame(ledger.records).explode(columns)[["method", *columns]]

@@ -23,7 +23,8 @@ from ..data.corpora import load_empathetic
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin
 from ..dprior.settings import PRESETS
-from .benchmark import Bench, Entrant, summary, toy_corpus
+from .benchmark import Bench, score, summary, toy_corpus
+from .entrants import Entrant
 
 # %% ../../nbs/experiments/augmentation/04_do_texts_help.ipynb #d3d446b6
 OURS = "VAE-DPrior"
@@ -115,7 +116,7 @@ def run_table1(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable
     for name in list(field if only is None else only):
         entrant = field.pop(name)  # so that one model at a time is in memory
         for shots, seed, scorers in plan(name, seeds):
-            entrant.score(ledger, shots, seed, scorers)
+            score(bench, ledger, entrant, shots, seed, scorers)
     return summary(pd.DataFrame(ledger.records))
 
 # %% ../../nbs/experiments/augmentation/04_do_texts_help.ipynb #995bae32
@@ -127,5 +128,5 @@ def run_dev(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     ledger = bench.ledger("table1-dev", field)
     for entrant in field.values():
         for shots, seed, scorers in plan(entrant.name, seeds):
-            entrant.score(ledger, shots, seed, [name for name in scorers if name in ("tfidf", "embedding")])
+            score(bench, ledger, entrant, shots, seed, [name for name in scorers if name in ("tfidf", "embedding")])
     return summary(pd.DataFrame(ledger.records))

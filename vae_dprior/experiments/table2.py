@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from .benchmark import score
 from .table1 import NOTHING, entrants, on_empathetic
 
 # %% ../../nbs/experiments/augmentation/05_are_texts_diverse.ipynb #5671d616
@@ -25,6 +26,6 @@ def run_table2(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFram
     for name in list(field):
         entrant = field.pop(name)
         for seed in range(seeds):
-            entrant.score(ledger, 1, seed, ["diversity"])
+            score(bench, ledger, entrant, shots=1, seed=seed, scorers=["diversity"])
     records = pd.DataFrame(ledger.records).query("scorer == 'diversity'")
     return records.groupby("method", sort=False)[MEASURES].mean().reset_index()

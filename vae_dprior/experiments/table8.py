@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..data.corpora import Corpus, load_banking77, load_fewrel, load_personality
-from .benchmark import Bench, summary, toy_corpus
+from .benchmark import Bench, score, summary, toy_corpus
 from .table1 import NOTHING, OURS, entrants
 
 # %% ../../nbs/experiments/augmentation/06_other_corpora.ipynb #8e459ee7
@@ -34,6 +34,6 @@ def run_table8(
         for name in METHODS:
             entrant = field.pop(name)
             for seed in range(seeds):
-                entrant.score(ledger, 1, seed, ["tfidf", "embedding", "emar"])
+                score(bench, ledger, entrant, shots=1, seed=seed, scorers=["tfidf", "embedding", "emar"])
         records += ledger.records
     return summary(pd.DataFrame(records), ["corpus", "scorer"])

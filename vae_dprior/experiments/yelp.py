@@ -9,21 +9,22 @@ __all__ = ['SENTIMENT_JUDGE', 'SIZES', 'EDITING', 'sentiment_judge', 'measures',
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from transformers import pipeline
 
-from ..core.backbones import quick_products
-from ..core.runs import is_finished
-from ..data.style_corpora import TwoLabelCorpus, load_yelp, load_yelp_outputs, load_yelp_references
+from ..data.style_corpora import TwoLabelCorpus, load_yelp
 from ..data.toy import toy_reviews
 from ..dprior.model import DPrior
 from ..dprior.transfer.search import Editing
 from ..evaluation.fewshot import tfidf_classifier
-from .contra import PHRASES
-from .results import Ledger
+from .contra import PHRASES, opposite, yelp_outputs, yelp_references
+from .entrants import Entrant
+from .recipes import Recipe
+from .results import open_ledger
 from .style_bench import stock_share
 from ..metrics.style import corpus_bleu
 
@@ -49,41 +50,49 @@ def measures(
     return {"accuracy": accuracy, "BLEU": bleu, "mean": math.sqrt(accuracy * bleu)}
 
 # %% ../../nbs/experiments/restyling/02_yelp_sentiment.ipynb #90ee9b8c
+def _corpus(preset: str) -> TwoLabelCorpus:
+    if preset != "tiny":
+        return load_yelp()
+    train, valid, test = (toy_reviews(n, seed=n) for n in (40, 6, 4))
+    return TwoLabelCorpus("toy", ("negative", "positive"), train=train, valid=valid, test=test)
+
+
 def _run(out: Path, preset: str, experiment: str) -> pd.DataFrame:
-    tiny, testing, ending = preset == "tiny", experiment == "yelp", f"-{preset}" * (preset != "laptop")
-    toy = TwoLabelCorpus("toy", ("negative", "positive"), *(toy_reviews(n, seed=n) for n in (40, 6, 4)))
-    corpus, sizes = (toy, {**SIZES, "minutes": 0.01}) if tiny else (load_yelp(), SIZES)
-    train, folder = corpus.train.sample(frac=1, random_state=0)[: sizes["lines"]], out / "models" / f"yelp{ending}"
-    rows = corpus.test if testing else corpus.valid.sample(frac=1, random_state=0)[: sizes["valid"]]
-    sources, to = list(rows.text), [corpus.labels[label == corpus.labels[0]] for label in rows.label]
-    command = f"vae-dprior reproduce {experiment}" + ending.replace("-", " --preset ")
+    tiny = preset == "tiny"
+    testing = experiment == "yelp"
+    sizes = {**SIZES, "minutes": 0.01} if tiny else SIZES
     settings = {**sizes, "judge": SENTIMENT_JUDGE, "editing": asdict(EDITING), "seed": 0}
-    ledger = Ledger(out / f"{experiment}{ending}.json", command, settings)
+    ledger = open_ledger(out, experiment, preset, settings)
+
+    corpus = _corpus(preset)
+    train = corpus.train.sample(frac=1, random_state=0)[: sizes["lines"]]
+    rows = corpus.test if testing else corpus.valid.sample(frac=1, random_state=0)[: sizes["valid"]]
+    sources = list(rows.text)
+    to = list(opposite(corpus, rows.label))
     judge = tfidf_classifier().fit(train.text, train.label).predict if tiny else sentiment_judge()
     stock = [f"{text} {PHRASES[label]}" for text, label in zip(sources, to, strict=True)]
-    systems, references = {"copy": sources, "stock phrase": stock}, [sources]
+    given = {"copy": sources, "stock phrase": stock}
+    references = [sources]
     if testing and not tiny:
-        systems |= {f"{name}, published": list(own) for name, own in load_yelp_outputs().items()}
-        references = [list(own) for _, own in load_yelp_references().items()]
+        given |= yelp_outputs()
+        references = yelp_references()
 
-    def add(name: str, texts: list[str], **about: Any) -> None:
-        scores = measures(texts, judge(texts), to, references)
-        ledger.add(method=name, **scores, **{"stock phrase": stock_share(sources, texts)}, **about)
+    def judged(rewrites: list[str]) -> dict[str, float]:
+        scores = measures(rewrites, judge(rewrites), to, references)
+        return {**scores, "stock phrase": stock_share(sources, rewrites)}
 
-    for name in [name for name in systems if not ledger.has(method=name)]:
-        add(name, systems[name])
-    if not ledger.has(method="VAE-DPrior"):
+    def ours() -> dict[str, float]:
         model = DPrior.from_pretrained() if preset == "laptop" else DPrior(preset)
-        before = model.steps
-        if not is_finished(folder):
-            model.fit(train.text, train.label, minutes=sizes["minutes"], checkpoint_dir=folder, resume=True)
-        model = DPrior.from_pretrained(folder)
-        with quick_products():
-            rewrites = list(model.transfer(sources, to, method=EDITING, seed=0).text)
-        add("VAE-DPrior", rewrites, fitted_steps=model.steps - before)
+        recipe = Recipe(model, train, out, options={"minutes": sizes["minutes"]})
+        output = Entrant("VAE-DPrior", recipe, options={"method": EDITING}).transfer(sources, to, seed=0)
+        return {**judged(list(output.rows.text)), "fitted_steps": recipe.trained.steps - model.steps}
+
+    for name, rewrites in given.items():
+        ledger.add_missing(partial(judged, rewrites), method=name)
+    ledger.add_missing(ours, method="VAE-DPrior")
     return pd.DataFrame(ledger.records)[["method", "accuracy", "BLEU", "mean", "stock phrase"]]
 
-
+# %% ../../nbs/experiments/restyling/02_yelp_sentiment.ipynb #891a5a72
 def run_yelp(out: Path, preset: str = "laptop") -> pd.DataFrame:
     """Score ours, the two cheats and the published outputs on Yelp's test sentences."""
     return _run(out, preset, "yelp")
