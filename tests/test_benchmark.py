@@ -141,10 +141,10 @@ def test_a_second_entrant_with_other_settings_trains_its_own_weights(bench):
 
 
 def test_a_second_rival_with_other_settings_trains_its_own_weights(bench):
-    plain, counterfactual = (RVAE(steps=2, width=16, counterfactual=flag) for flag in (False, True))
-    assert bench.entrant("plain", plain).trained.history
-    assert bench.entrant("counterfactual", counterfactual).trained.history
-    assert not bench.entrant("again", plain).trained.history  # it found its weights
+    assert bench.entrant("narrow", RVAE(steps=2, width=16)).trained.history
+    assert bench.entrant("wide", RVAE(steps=2, width=24)).trained.history
+    same_weights = RVAE(steps=2, width=16, counterfactual=True)  # it differs only in how it restyles
+    assert not bench.entrant("counterfactual", same_weights).trained.history
 
 
 def test_all_that_affects_training_is_in_the_key(rows, tmp_path):

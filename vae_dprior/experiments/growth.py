@@ -69,7 +69,7 @@ def select_job(rows: pd.DataFrame) -> Callable[[], Any]:
     texts = list(filter(is_readable, rows.text))
     scores = np.random.default_rng(0).normal(size=len(texts)).tolist()
     control = LabelMargin()
-    settings = {"name_share": control.name_share, "variety": control.variety, "polish": control.polish}
+    settings: dict[str, Any] = {"name_share": control.name_share, "variety": control.variety, "polish": control.polish}
     return partial(select, texts, scores, n=len(texts) // 4, name="proud", **settings)
 
 

@@ -82,7 +82,7 @@ def cache_key(*ingredients: Any) -> str:
 
 # %% ../../nbs/internals/experiments/keys.ipynb #bee321f6
 _STEERING_IN_GENERATION = ("guidance", "focus", "hide_name", "length", "repeat")
-_RIVAL_IN_GENERATION = ("decoding", "times")
+_RIVAL_IN_GENERATION = ("decoding", "times", "counterfactual")
 
 
 def stand_ins(model: DPrior) -> dict[str, Part]:
