@@ -9,6 +9,7 @@ __all__ = ['States', 'by_length', 'PretrainedEncoder', 'TaskLayer', 'Standardize
 # %% ../../nbs/lessons/04_encoders.ipynb #24c6bb24
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..core.backbones import load_backbone, pack_linears
 from ..core.parts import Part
+from .pooling import Pooling, read_pooling
 from ..errors import InputError, warn
 from ..latent.gaussian import Posterior
 from ..latent.regularizers import project_out
@@ -27,11 +29,23 @@ class States(NamedTuple):
 
     vectors: Tensor
     mask: Tensor
+    pooling_mode: str = "mean"
 
     def pool(self) -> Tensor:
-        """The mean of each text's real tokens. Shape: (batch, d)."""
-        total = (self.vectors * self.mask[..., None]).sum(dim=1)
-        return total / self.mask.sum(dim=1, keepdim=True)
+        """One vector from each text's real tokens. Shape: (batch, d)."""
+        weights = self.mask
+        match self.pooling_mode:
+            case "cls":
+                return self.vectors[:, 0]
+            case "lasttoken":
+                last = self.mask.sum(dim=1) - 1
+                return self.vectors[torch.arange(len(last)), last]
+            case "max":
+                return self.vectors.masked_fill(~self.mask[..., None], -math.inf).amax(dim=1)
+            case "weightedmean":
+                weights = self.mask.cumsum(dim=1) * self.mask  # 1, 2, ..., T, and 0 for padding
+        total = (self.vectors * weights[..., None]).sum(dim=1)
+        return total / weights.sum(dim=1, keepdim=True)
 
 
 def by_length(items: Sequence[Sequence[int] | Tensor], size: int = 48) -> Iterator[list[int]]:
@@ -45,48 +59,73 @@ class PretrainedEncoder(nn.Module):
 
     def __init__(self, name: str, max_tokens: int = 128) -> None:
         super().__init__()
+        self.name = str(name)
         self.model, self.tokenizer = load_backbone(name, "encoder")
         pack_linears(self.model)
         self.dim: int = self.model.config.hidden_size
         self.max_tokens = min(max_tokens, self.tokenizer.model_max_length)
 
+    @cached_property
+    def pooling(self) -> Pooling:
+        """The pooling and prompt that the encoder's files ask for, unless others have been assigned."""
+        return read_pooling(self.name)
+
     def _tokenize(self, texts: Sequence[str], limit: int) -> list[list[int]]:
         if not texts:
             return []
-        spaced = [" " + text for text in texts]  # so that a first word is spelt as it is elsewhere
-        return self.tokenizer(spaced, truncation=True, max_length=limit).input_ids
+        start = self.pooling.prompt or " "  # the space is so that a first word is spelt as it is elsewhere
+        return self.tokenizer([start + text for text in texts], truncation=True, max_length=limit).input_ids
+
+    def _prompt_length(self) -> int:
+        """How many tokens come before a text that has a prompt, an opening special token included."""
+        if not self.pooling.prompt:
+            return 0
+        ids = self.tokenizer(self.pooling.prompt).input_ids
+        has_closing_token = len(ids) > 0 and ids[-1] in self.tokenizer.all_special_ids
+        return len(ids) - 1 if has_closing_token else len(ids)
+
+    def _window(self) -> int:
+        return min(self._prompt_length() + self.max_tokens, self.tokenizer.model_max_length)
 
     @torch.no_grad()
     def read(self, texts: Sequence[str]) -> list[Tensor]:
         """Each text's token vectors, (length, d), on the CPU and in half precision, ready to be kept."""
         self.model.eval()
-        ids = self._tokenize(texts, self.max_tokens)
+        ids = self._tokenize(texts, self._window())
+        skipped = 0 if self.pooling.include_prompt else self._prompt_length()
         token_vectors: dict[int, Tensor] = {}
         for rows in by_length(ids):
             batch = self.tokenizer.pad({"input_ids": [ids[i] for i in rows]}, padding_side="right", return_tensors="pt")
             outputs = self.model(**batch.to(self.model.device)).last_hidden_state.cpu()
             for i, vectors in zip(rows, outputs, strict=True):
-                token_vectors[i] = vectors[: len(ids[i])].half()
+                length = len(ids[i])
+                first = min(skipped, length - 1)  # so that at least one token is left
+                token_vectors[i] = vectors[first:length].half()
         return [token_vectors[i] for i in range(len(ids))]
 
     def warn_of_long(self, texts: Sequence[str], what: str) -> None:
         """One warning, if `read` would cut some of the texts."""
-        long = [text for text in texts if len(text.encode()) > self.max_tokens - 4]  # a token has a byte or more
-        cut = sum(len(ids) > self.max_tokens for ids in self._tokenize(long, self.max_tokens + 1))
+        window = self._window()
+        room = window - self._prompt_length()
+        long = [text for text in texts if len(text.encode()) > room - 4]  # a token has a byte or more
+        cut = sum(len(ids) > window for ids in self._tokenize(long, window + 1))
         if cut:
-            warn(f"{cut} of {len(texts)} {what} were cut to {self.max_tokens} tokens.")
+            warn(f"{cut} of {len(texts)} {what} were cut to {room} tokens.")
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        """The mean of each text's token vectors, at length 1 and on the CPU. Shape: (n, d)."""
-        means = [vectors.float().mean(dim=0) for vectors in self.read(texts)]
-        return nn.functional.normalize(torch.stack(means), dim=-1) if means else torch.zeros(0, self.dim)
+        """Each text's pooled token vectors, at length 1 and on the CPU. Shape: (n, d)."""
+        pooled = []
+        for vectors in self.read(texts):
+            mask = torch.ones(1, len(vectors), dtype=torch.bool)
+            pooled.append(States(vectors[None].float(), mask, self.pooling.mode).pool())
+        return nn.functional.normalize(torch.cat(pooled), dim=-1) if pooled else torch.zeros(0, self.dim)
 
     def pad(self, token_vectors: Sequence[Tensor]) -> States:
         """Join what `read` gave into one batch on the model's device."""
         vectors = pad_sequence(list(token_vectors), batch_first=True).to(self.model.device).float()
         lengths = torch.tensor([len(text) for text in token_vectors], device=vectors.device)
         mask = torch.arange(vectors.shape[1], device=vectors.device) < lengths[:, None]
-        return States(vectors, mask)
+        return States(vectors, mask, self.pooling.mode)
 
 # %% ../../nbs/lessons/04_encoders.ipynb #2668837d
 class TaskLayer(nn.Module):

@@ -6,19 +6,24 @@
 __all__ = ['make_trainer', 'train_in_stages', 'evaluation_set', 'fit_model']
 
 # %% ../../nbs/internals/dprior/fitting.ipynb #b4a696ad
+import json
 import os
 import time
 from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from ..core.checkpoints import CONFIG
 from ..core.runs import TrainingRun
 from ..core.runtime import seeded
+from ..core.snapshots import RESUME
 from ..core.training import Progress, Trainer, endless_batches
 from ..data.inputs import as_rows, as_texts, check_count, table_rows
 from ..data.words import holds_name
 from .objective import Objective
+from .pooling import Pooling
 from .saved_parts import describe_parts
 from .settings import Settings
 from .state import DPriorState
@@ -97,6 +102,15 @@ def _all_held_out(model: DPriorState, held_out: Iterable[str], names: Iterable[s
     return sorted({*model.held_out, *held_out})
 
 
+def _stopped_without_pooling(checkpoint_dir: str | os.PathLike[str]) -> bool:
+    """Whether a folder holds a stopped run whose checkpoint stores no pooling, and which therefore used the mean."""
+    folder = Path(checkpoint_dir).expanduser()
+    try:
+        return (folder / RESUME).exists() and "pooling" not in json.loads((folder / CONFIG).read_bytes())
+    except (OSError, ValueError, TypeError):  # a run can go on without its config
+        return False
+
+
 def fit_model(
     model: DPriorState,
     texts: Any,
@@ -123,8 +137,15 @@ def fit_model(
     progress = Progress.of(steps, minutes)
     name_of = model._names(labels, label_names)
     held_out = _all_held_out(model, held_out, name_of.values())
-    identity = texts, labels, name_of, settings, describe_parts(network), held_out, progress, seed
+    if resume and checkpoint_dir is not None and _stopped_without_pooling(checkpoint_dir):
+        pooling = Pooling()
+    else:
+        pooling = network.pretrained_encoder.pooling
+    identity = [texts, labels, name_of, settings, describe_parts(network), held_out, progress, seed]
+    if pooling != Pooling():
+        identity.append(pooling)
     snapshot = model._snapshot(checkpoint_dir, resume, overwrite, *identity)
+    network.pretrained_encoder.pooling = pooling
     validation_set = None
     if validation is not None:
         validation_set = evaluation_set(model, *table_rows(validation, "validation"), label_names)

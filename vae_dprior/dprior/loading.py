@@ -18,6 +18,7 @@ from torch import Tensor
 
 from ..core.checkpoints import CONFIG, load_checkpoint, load_weights, reading_config
 from .network import path_of
+from .pooling import Pooling
 from .saved_parts import compare_arguments, replaced_roles, restore_parts, saved_parts
 from .settings import resolve
 from .state import DPriorState
@@ -71,6 +72,7 @@ def load_model(
     with nullcontext() if given else reading_config(source):  # a fault in a user's part is not the file's
         model = model_class(preset, device=device, **parts, **settings)
     with reading_config(source):
+        model.network.pretrained_encoder.pooling = Pooling(**config.get("pooling", {}))
         model.labels = config["labels"]
         model.label_names = dict(config["label_names"])
         model.steps = config["steps"]

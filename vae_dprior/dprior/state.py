@@ -9,6 +9,7 @@ __all__ = ['BACKBONES', 'DPriorState']
 import hashlib
 import os
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -146,6 +147,7 @@ class DPriorState(Model):
             "preset": self.preset,
             "settings": self.settings.stored(),
             "backbones": self._backbone_marks(),
+            "pooling": asdict(self.network.pretrained_encoder.pooling),
             "parts": describe_parts(self.network),
             "steps": self.steps,
             "labels": self.labels,

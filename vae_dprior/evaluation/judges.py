@@ -23,6 +23,7 @@ from tqdm import tqdm
 from ..data.download import cache_folder
 from ..data.words import as_words, holds_name, mask_name
 from ..dprior.encoders import PretrainedEncoder
+from ..dprior.pooling import Pooling, read_pooling
 from ..errors import InputError
 
 # %% ../../nbs/internals/evaluation/judges.ipynb #ec6b059d
@@ -30,7 +31,7 @@ JUDGE_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 
 
 class SentenceEmbedder:
-    """Unit-length, mean-pooled embeddings from a frozen encoder, remembered in the folder `cache`."""
+    """Unit-length embeddings from a frozen encoder, remembered in the folder `cache`."""
 
     def __init__(self, encoder: str = JUDGE_ENCODER, cache: Path | None = None) -> None:
         self.encoder = encoder
@@ -39,10 +40,18 @@ class SentenceEmbedder:
     @cached_property
     def pretrained_encoder(self) -> PretrainedEncoder:
         """The encoder, loaded only when a text is new."""
-        return PretrainedEncoder(self.encoder)
+        encoder = PretrainedEncoder(self.encoder)
+        encoder.pooling = self.pooling
+        return encoder
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        """The encoder's pooling and prompt."""
+        return read_pooling(str(self.encoder))
 
     def _key(self, text: str) -> bytes:
-        return hashlib.sha256(f"{self.encoder}\n{text}".encode()).digest()
+        method = self.encoder if self.pooling == Pooling() else f"{self.encoder} {self.pooling}"
+        return hashlib.sha256(f"{method}\n{text}".encode()).digest()
 
     def _stored(self, store: sqlite3.Connection, texts: Iterable[str]) -> dict[str, np.ndarray]:
         """The embeddings of those of `texts` that are in the store."""
