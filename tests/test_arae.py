@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 import sys
 from dataclasses import replace
 
@@ -179,3 +180,15 @@ def test_the_commands_fit_and_transfer(reviews, tmp_path, capsys, monkeypatch):
     assert main([*transfer, "positive", "--out", "out.csv"]) == 0
     assert read_texts("out.csv").text.tolist() == [row["text"] for row in printed]
     assert main([*transfer, "happy"]) == 2 and "'negative' and 'positive'" in capsys.readouterr().err
+
+
+def test_a_first_fit_that_finds_no_room_leaves_the_model_untrained(reviews, tmp_path, monkeypatch):
+    model = ContraARAE("tiny")
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="not enough space"):
+        patch.setattr(shutil, "disk_usage", lambda _: usage)
+        model.fit(["One.", "Two."], ["odd", "even"], steps=1, checkpoint_dir=tmp_path / "model")
+    with pytest.raises(InputError, match="untrained"):
+        model.transfer("One.", "even")
+    model.fit(reviews.text[:20], reviews.label[:20], steps=1, checkpoint_dir=tmp_path / "model")
+    assert set(model.labels) == {"negative", "positive"}

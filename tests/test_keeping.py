@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from vae_dprior import MMD, ContraARAE, DPrior, InputError
+from vae_dprior.arae.picking import Picker
 from vae_dprior.cli import main
 from vae_dprior.core.backbones import load_backbone
 from vae_dprior.core.checkpoints import load_checkpoint
@@ -98,6 +99,51 @@ def test_an_interrupt_leaves_a_usable_model_in_memory_and_on_disk(kind, stop, re
     for name in "cut", "whole":
         fit(kind, reviews, checkpoint_dir=tmp_path / name, resume=True, **options)
     assert same(tmp_path / "cut", tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "method", "call", "presses", "steps_kept"),
+    [
+        (ContraARAE, Trainer, "update", 9, 1, 3),  # step 1 has one turn, and each later step six
+        (ContraARAE, Trainer, "update", 9, 2, 2),
+        (ContraARAE, Picker, "__call__", 2, 1, 3),
+        (ContraARAE, Picker, "__call__", 2, 2, 2),
+        (DPrior, Trainer, "update", 4, 1, 4),
+        (DPrior, Trainer, "update", 4, 2, 3),
+    ],
+)
+def test_ctrl_c_inside_a_step_resumes_to_the_same_weights(
+    kind, owner, method, call, presses, steps_kept, reviews, tmp_path, monkeypatch
+):
+    work = getattr(owner, method)
+    calls = []
+
+    def interrupted(*args):
+        calls.append(work(*args))
+        if len(calls) == call:
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+        return calls[-1]
+
+    options = {"steps": 6, "validation": reviews[60:64]}
+    callers_handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(owner, method, interrupted)
+            patch.setattr(TrainingRun, "every", 0 if presses == 2 else 1e9)
+            fit(kind, reviews, checkpoint_dir=tmp_path / "cut", **options)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, callers_handler)
+    with monkeypatch.context() as patch:
+        steps_taken = []
+        step = Trainer.step
+        patch.setattr(Trainer, "step", lambda trainer: steps_taken.append(trainer.progress.step) or step(trainer))
+        resumed = fit(kind, reviews, checkpoint_dir=tmp_path / "cut", resume=True, **options)
+    whole = fit(kind, reviews, checkpoint_dir=tmp_path / "whole", **options)
+    assert steps_taken[0] == steps_kept
+    assert same(tmp_path / "cut", tmp_path / "whole")
+    assert resumed.history.equals(whole.history) and resumed.validation == whole.validation
 
 
 @both

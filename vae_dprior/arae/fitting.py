@@ -27,6 +27,7 @@ from ..core.checkpoints import load_weights
 from ..core.decoding import Decoding
 from ..core.runs import TrainingRun
 from ..core.runtime import seeded
+from ..core.snapshots import Snapshot
 from ..core.training import Progress
 from ..data.inputs import as_rows, check_count, table_rows
 from ..errors import InputError
@@ -40,6 +41,16 @@ def _set_up(model: ContraARAEState, labels: list[Hashable], texts: list[str], bi
     with seeded(seed, 3):
         model.network = model._build()
     model.network.markers = torch.tensor(sorted(model.markers.hashes), dtype=torch.long)
+
+
+def _check_room_for_first_run(model: ContraARAEState, snapshot: Snapshot) -> None:
+    """Raise `InputError`, and leave the model untrained, unless the network just built has room on the disk."""
+    try:
+        model._check_room_for_run(snapshot.folder)
+    except InputError:
+        model.labels = []
+        del model.network
+        raise
 
 
 def _columns(domains: list[int], bins: pd.DataFrame, known_bins: dict[str, list[Hashable]]) -> Columns:
@@ -146,6 +157,8 @@ def fit_model(
     bins = model.constraints.bins(texts)
     if is_first_fit:
         _set_up(model, known, texts, bins, seed)
+        if snapshot:
+            _check_room_for_first_run(model, snapshot)
     columns = _columns(domains, bins, model.bins)
     tokens = tokenize(model, texts)
     if is_first_fit:

@@ -23,6 +23,7 @@ from torch import Tensor, nn
 
 from .checkpoints import CONFIG, WEIGHTS, check_target, load_weights, save_checkpoint, size_of
 from .folders import check_room, locked
+from .interrupts import deferred_interrupt
 from .processes import agree_on, agreed, failing_together, place
 from .runtime import torch_defaults
 from .snapshots import RESUME, RunState, Snapshot
@@ -217,18 +218,28 @@ class TrainingRun:
         self.saved_at = time.monotonic()
 
     def until(self, share: float, after_step: Callable[[], None] = lambda: None) -> None:
-        """Train until this share of the budget is spent."""
+        """Train until this share of the budget is spent. Only the state after a whole step is ever saved to resume."""
+        is_mid_step = False
+
+        def weights_moving(*_: Any) -> None:
+            nonlocal is_mid_step
+            is_mid_step = True
 
         def step_done() -> None:
+            nonlocal is_mid_step
             after_step()
+            is_mid_step = False
             if self.snapshot and agreed(time.monotonic() - self.saved_at >= self.every):
                 with failing_together():
                     self._keep()
+            stop_if_asked()
 
         try:
-            self.trainer.run(share, step_done)
+            with self.trainer.adam.register_step_pre_hook(weights_moving), deferred_interrupt() as stop_if_asked:
+                self.trainer.run(share, step_done)
         except KeyboardInterrupt:
-            self._keep()
+            if not is_mid_step:
+                self._keep()
             raise
 
     def _finish(self) -> None:
