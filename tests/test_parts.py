@@ -20,10 +20,14 @@ def test_a_part_trains_writes_and_is_saved(kind, rows, tmp_path):
     part = kind(8) if kind in SIZED else kind()
     model = DPrior("tiny", content_free_nats=0, **{role: part})  # a KL within its free nats teaches nothing
     before = copy.deepcopy(model.network.parts()[role].state_dict())
+    global_state = torch.get_rng_state()
     model.fit(rows.text[:32], rows.label[:32], steps=4)
     for name, weight in model.network.parts()[role].named_parameters():
         assert weight.ne(before[name]).any(), f"{name} did not learn"
     written = model.generate("calm", 2, candidates=4, seed=0)
+    if role == "restyler":
+        model.transfer(rows.text[0], "calm", seed=0)
+    assert torch.get_rng_state().equal(global_state), "a draw lacks generator=rng()"
     for again in DPrior.from_pretrained(model.save_pretrained(tmp_path)), copy.deepcopy(model):
         assert type(again.network.parts()[role]) is kind
         assert len(written) == 2 and again.generate("calm", 2, candidates=4, seed=0).equals(written)

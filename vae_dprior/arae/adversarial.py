@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from ..core.randomness import rng
+
 # %% ../../nbs/lessons/19_arae.ipynb #2c7f952e
 def mlp(*widths: int) -> nn.Sequential:
     """Linear layers of these widths, with a leaky ReLU between each two."""
@@ -43,7 +45,7 @@ def critic_gap(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, weight: float = 0.1) -> Tensor:
     """`weight` times the mean of (the critic's slope - 1)², at random points between real and fake codes."""
     pairs = min(len(real), len(fake))
-    shares = torch.rand_like(real[:pairs, :1])
+    shares = real.new_empty(pairs, 1).uniform_(generator=rng(real.device))
     points = real[:pairs].lerp(fake[:pairs], shares).detach().requires_grad_()
     (gradients,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
     slopes = gradients.norm(dim=1)

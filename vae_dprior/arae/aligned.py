@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .lexicon import END, UNKNOWN
 from .networks import PADDING, Decoder, Encoder, Seq2Seq, State, initial_state
+from ..core.randomness import rng
 
 # %% ../../nbs/lessons/24_aligned.ipynb #6a3a0c95
 def rotary_encoding(vectors: Tensor, positions: Tensor) -> Tensor:
@@ -87,7 +88,7 @@ class AlignedDecoder(Decoder):
         others = (~is_exact).nonzero().flatten()
         if not self.training or self.shortlist == 0 or len(others) <= SAMPLES:
             return -self.log_probs(states).gather(1, targets[:, None]).flatten()
-        sampled = others[torch.randint(len(others), (SAMPLES,))]
+        sampled = others[torch.randint(len(others), (SAMPLES,), generator=rng())]
         words = torch.cat([exact, sampled])
         correction = states.new_zeros(len(words))
         correction[len(exact) :] = math.log(len(others) / SAMPLES)
@@ -128,7 +129,7 @@ class AlignedSeq2Seq(Seq2Seq):
         words = torch.cat(list(texts))
         equalising_rate = 1 - torch.exp(-self.log_ratios.cpu()[words].abs())
         chances = chance + equalising_rate.square()
-        is_hidden = (torch.rand(len(words)) < chances) & (words != END)
+        is_hidden = (torch.rand(len(words), generator=rng()) < chances) & (words != END)
         return words.masked_fill(is_hidden, self.blank).split([len(text) for text in texts])
 
     def hide(self, text: Tensor, domain: int) -> Tensor:

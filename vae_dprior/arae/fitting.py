@@ -25,6 +25,7 @@ from .state import ContraARAEState, domains_of, tokenize
 from ..constraints.bins import Markers
 from ..core.checkpoints import load_weights
 from ..core.decoding import Decoding
+from ..core.randomness import draws_privately
 from ..core.runs import TrainingRun
 from ..core.runtime import seeded
 from ..core.snapshots import Snapshot
@@ -83,7 +84,7 @@ def _remember_if_best(run: TrainingRun, score: Callable[[], float]) -> None:
     tenth = int(10 * progress.share)
     if tenth <= best.get("tenth", 0):
         return
-    with seeded(0):
+    with seeded(0, private=run.trainer.private):
         agg = score()
     if agg >= best.get("agg", 0):
         best |= {name: weight.clone() for name, weight in run.model._stored_weights().items()}
@@ -165,6 +166,7 @@ def fit_model(
         model.network.seq2seq.count(tokens, columns.domains)
     objective = model._objective(model.network.to(model.device).train(), settings)
     trainer = make_trainer(objective, tokens, columns, progress, seed)
+    trainer.private = draws_privately(objective)
     score = None
     if validation is not None:
         score = partial(_validation_agg, model, Picker(texts, domains), validation_texts, validation_domains)

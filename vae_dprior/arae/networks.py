@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .lexicon import END, UNKNOWN
 from ..core.decoding import Decoding, decode
+from ..core.randomness import randn_like, rng
 
 # %% ../../nbs/lessons/20_two_decoders.ipynb #0fe050fd
 PADDING = -1  # what fills a batch after the end of a shorter text
@@ -149,7 +150,7 @@ class Seq2Seq(nn.Module):
             return texts
         corrupted = []
         for text in texts:
-            is_kept = torch.rand(len(text) - 1) >= chance
+            is_kept = torch.rand(len(text) - 1, generator=rng()) >= chance
             corrupted.append(text[pad(is_kept, (0, 1), value=True)])
         return corrupted
 
@@ -172,7 +173,7 @@ class Seq2Seq(nn.Module):
         """What the decoder of `domain` makes of each text. `noise` is a standard deviation to add to the codes."""
         decoder = self.decoders[domain]
         codes = self.codes_for(texts, domain)
-        noisy_codes = codes + noise * torch.randn_like(codes)
+        noisy_codes = codes + noise * randn_like(codes)
         unknowns = torch.stack([(text == UNKNOWN).sum() for text in texts]).to(codes.device)
         start = torch.full_like(unknowns, END)
         rewrites = decode(WordStepper(decoder, noisy_codes, unknowns), start, END, max_tokens, decoding)

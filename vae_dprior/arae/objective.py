@@ -17,6 +17,7 @@ from .aligned import AlignedSeq2Seq
 from .networks import Seq2Seq
 from .settings import Settings
 from ..constraints.losses import classifier_loss, contrastive_loss, mine_positives
+from ..core.randomness import randn_like
 from ..core.training import Progress, Trainer, endless_batches
 
 # %% ../../nbs/internals/arae/objective.ipynb #4f101f15
@@ -97,7 +98,7 @@ class Objective(nn.Module):
         return {"loss": loss, "penalty": penalty, **{f"critic_{name}": term for name, term in terms.items()}}
 
     def _noisy(self, codes: Tensor) -> Tensor:
-        return codes + self.settings.noise * torch.randn_like(codes)
+        return codes + self.settings.noise * randn_like(codes)
 
     def forward(self, batch: Batch, stage: int, turn: int = 0) -> dict[str, Tensor]:
         if turn > 0:

@@ -14,6 +14,7 @@ import pandas as pd
 from .state import ContraARAEState, domains_of, tokenize
 from ..constraints.bins import Constraints
 from ..core.decoding import Decoding
+from ..core.randomness import draws_privately
 from ..core.runtime import seeded
 from ..data.rewrites import Request
 from ..errors import warn
@@ -84,6 +85,6 @@ def transfer_texts(
     constraints = Constraints(() if keep is None else keep, known)
     if isinstance(decoding, str):
         decoding = Decoding(decoding, temperature=1.0, top_p=0.6)
-    with seeded(seed):
+    with seeded(seed, private=draws_privately(model.network)):
         best, held = _rewrite_keeping(model, request.sources, domains, decoding, constraints)
     return request.answer(best, held)

@@ -12,11 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
+from ..core.randomness import rng
+
 # %% ../../nbs/lessons/22_cooperative.ipynb #4e5e3948
 def mine_positives(bins: Tensor, domains: Tensor, each: int = 2) -> Tensor:
     """For each row of `bins`, (n, constraints), the `each` other rows of each domain that match most. Shape: (n, n)."""
     matches = (bins[:, None] == bins[None]).sum(dim=-1)
-    scores = matches + 0.5 * torch.rand(matches.shape, device=bins.device)  # the noise settles ties
+    noise = torch.rand(matches.shape, device=bins.device, generator=rng(bins.device))
+    scores = matches + 0.5 * noise  # the noise settles ties
     scores.fill_diagonal_(-math.inf)  # no row is its own positive
     positives = torch.zeros_like(matches, dtype=torch.bool)
     for domain in domains.unique():

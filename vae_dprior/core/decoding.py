@@ -13,6 +13,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from .randomness import rng
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
 
@@ -70,7 +71,8 @@ def decode_each(model: Stepper, tokens: Tensor, end: int, max_tokens: int, how: 
         if how.method == "greedy":
             choice = scores.argmax(dim=-1, keepdim=True)
         else:
-            choice = torch.multinomial(nucleus(scores, how.temperature, how.top_p), 1)
+            probs = nucleus(scores, how.temperature, how.top_p)
+            choice = torch.multinomial(probs, 1, generator=rng(probs.device))
         tokens = ids.gather(1, choice).squeeze(1)
         for owner, token in zip(owners.tolist(), tokens.tolist(), strict=True):
             written[owner].append(token)

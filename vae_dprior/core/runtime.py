@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import torch
 
+from .randomness import using_generators
 from ..data.inputs import check_count
 from ..errors import InputError, first_line
 
@@ -29,21 +30,47 @@ def _accelerators_in_use() -> list[str]:
     return in_use
 
 
+_global_generators = threading.RLock()  # held by the thread that has borrowed them
+
+
+def _forget_borrower() -> None:
+    global _global_generators
+    _global_generators = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a forked process has none of the threads that could give them back
+    os.register_at_fork(after_in_child=_forget_borrower)
+
+
 @contextmanager
-def seeded(seed: int | None, *stream: int) -> Iterator[None]:
-    """Seed PyTorch inside the block, and restore its state after. `None` takes a fresh seed."""
-    entropy = secrets.randbits(63) if seed is None else check_count(seed, "seed", least=0)
-    sequence = np.random.SeedSequence([entropy, len(stream), *stream])
-    stream_seed = int(sequence.generate_state(1)[0])
-    with ExitStack() as forks:
+def _borrowing_global_generators(seed: int) -> Iterator[None]:
+    with _global_generators, ExitStack() as forks:
         forks.enter_context(torch.random.fork_rng(devices=[]))
-        torch.default_generator.manual_seed(stream_seed)  # torch.manual_seed would reach every device
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would reach every device
         for kind in _accelerators_in_use():
             backend = getattr(torch, kind)
             forks.enter_context(torch.random.fork_rng(devices=range(backend.device_count()), device_type=kind))
             seed_devices = backend.manual_seed if kind == "mps" else backend.manual_seed_all
-            seed_devices(stream_seed)
+            seed_devices(seed)
         yield
+
+
+@contextmanager
+def seeded(seed: int | None, *stream: int, private: bool = False) -> Iterator[None]:
+    """Seed the draws inside the block, and leave PyTorch's state as it was. `None` takes a fresh seed.
+
+    The block borrows the global generators, and other threads' blocks wait for them. A `private` block has
+    generators of its own and waits for none, but seeds only the draws that pass `generator=rng()`.
+    """
+    entropy = secrets.randbits(63) if seed is None else check_count(seed, "seed", least=0)
+    sequence = np.random.SeedSequence([entropy, len(stream), *stream])
+    stream_seed = int(sequence.generate_state(1)[0])
+    if private:
+        with using_generators(stream_seed):
+            yield
+    else:
+        with _borrowing_global_generators(stream_seed), using_generators(None):
+            yield
 
 # %% ../../nbs/internals/core/runtime.ipynb #4da410ef
 def _best_device() -> str:

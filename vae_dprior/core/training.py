@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from .processes import accelerator, agreed, place
+from .randomness import rng
 from .runtime import seeded
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
@@ -28,20 +29,20 @@ def epoch_batches(lengths: Tensor, label_ids: Tensor, batch_size: int) -> list[T
     label_sizes = torch.bincount(label_ids).float()
     mean_size = label_sizes[label_sizes > 0].mean()
     repeats = (mean_size / label_sizes[label_ids]).sqrt().clamp(min=1)  # (rows,)
-    repeats = (repeats + torch.rand(len(repeats))).long()  # rounded up or down at random
+    repeats = (repeats + torch.rand(len(repeats), generator=rng())).long()  # rounded up or down at random
     rows = torch.repeat_interleave(repeats)
-    rows = rows[torch.randperm(len(rows))]
+    rows = rows[torch.randperm(len(rows), generator=rng())]
     batches: list[Tensor] = []
     for pool in rows.split(50 * batch_size):
         by_length = pool[lengths[pool].argsort(stable=True)]
         batches += by_length.split(batch_size)
-    return [batches[i] for i in torch.randperm(len(batches))]
+    return [batches[i] for i in torch.randperm(len(batches), generator=rng())]
 
 
 def endless_batches(lengths: Tensor, label_ids: Tensor, batch_size: int, seed: int) -> Iterator[Tensor]:
     """Epoch after epoch of `epoch_batches`, the same for the same seed."""
     for epoch in count():
-        with seeded(seed, 0, epoch):
+        with seeded(seed, 0, epoch, private=True):
             batches = epoch_batches(lengths, label_ids, batch_size)
         yield from batches
 
@@ -110,6 +111,7 @@ class Trainer:
     """
 
     turns = 1
+    private = False  # whether every draw of a step passes `generator=rng()`, and so needs no global generator
 
     def __init__(
         self,
@@ -159,7 +161,7 @@ class Trainer:
         for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(progress.step, progress.share)
         stream = 1 + 10 * self.rank  # each process draws other random numbers
-        with seeded(self.seed, stream, progress.step):
+        with seeded(self.seed, stream, progress.step, private=self.private):
             batch = self.make_batch(next(self.batches))
             values = self.update(self.objective(batch, progress.stage))
             for turn in range(1, self.turns):

@@ -83,7 +83,7 @@ class LanguageModel(nn.Module):
 
     def opening(self) -> list[int]:
         """The start token, for the models that expect one."""
-        return self.tokenizer("").input_ids[:1]
+        return self.tokenizer("", split_special_tokens=True).input_ids[:1]  # as in `ids`: threads share the setting
 
     def tokenize(self, text: str) -> list[int]:
         """The tokens that the model should write for `text`, with the end token."""

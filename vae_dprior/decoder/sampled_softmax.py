@@ -11,6 +11,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ..core.randomness import rng
+
 # %% ../../nbs/internals/decoder/sampled_softmax.ipynb #24fe149f
 def sampled_nll(states: Tensor, targets: Tensor, weight: Tensor, shortlist: Tensor, samples: int = 1024) -> Tensor:
     """Cross-entropy that scores the targets and the `shortlist` exactly, and a sample of the other tokens.
@@ -22,7 +24,7 @@ def sampled_nll(states: Tensor, targets: Tensor, weight: Tensor, shortlist: Tens
     listed[targets] = True
     exact = listed.nonzero().squeeze(1)
     others = (~listed).nonzero().squeeze(1)
-    drawn = others[torch.randperm(len(others), device=others.device)[:samples]]
+    drawn = others[torch.randperm(len(others), device=others.device, generator=rng(others.device))[:samples]]
     log_counts = states.new_zeros(len(exact) + len(drawn))
     log_counts[len(exact) :] = math.log(max(len(others) / samples, 1))  # each drawn token stands for this many
     logits = nn.functional.linear(states, weight[torch.cat([exact, drawn])], log_counts)

@@ -8,6 +8,7 @@ __all__ = ['States', 'by_length', 'PretrainedEncoder', 'TaskLayer', 'Standardize
 
 # %% ../../nbs/lessons/04_encoders.ipynb #24c6bb24
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -54,6 +55,9 @@ def by_length(items: Sequence[Sequence[int] | Tensor], size: int = 48) -> Iterat
     return (order[start : start + size] for start in range(0, len(order), size))
 
 # %% ../../nbs/lessons/04_encoders.ipynb #6be87923
+_tokenizing = threading.Lock()  # a tokenizer stores its limit, which another thread could change
+
+
 class PretrainedEncoder(nn.Module):
     """A frozen Hugging Face encoder, which reads at most `max_tokens` tokens of a text."""
 
@@ -74,13 +78,15 @@ class PretrainedEncoder(nn.Module):
         if not texts:
             return []
         start = self.pooling.prompt or " "  # the space is so that a first word is spelt as it is elsewhere
-        return self.tokenizer([start + text for text in texts], truncation=True, max_length=limit).input_ids
+        with _tokenizing:
+            return self.tokenizer([start + text for text in texts], truncation=True, max_length=limit).input_ids
 
     def _prompt_length(self) -> int:
         """How many tokens come before a text that has a prompt, an opening special token included."""
         if not self.pooling.prompt:
             return 0
-        ids = self.tokenizer(self.pooling.prompt).input_ids
+        with _tokenizing:
+            ids = self.tokenizer(self.pooling.prompt).input_ids
         has_closing_token = len(ids) > 0 and ids[-1] in self.tokenizer.all_special_ids
         return len(ids) - 1 if has_closing_token else len(ids)
 

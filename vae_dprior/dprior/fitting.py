@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from ..core.checkpoints import CONFIG
+from ..core.randomness import draws_privately
 from ..core.runs import TrainingRun
 from ..core.runtime import seeded
 from ..core.snapshots import RESUME
@@ -57,7 +58,7 @@ def _fit_content_prior(run: TrainingRun, data: TrainingSet) -> None:
     means = data.content_means()
     if not means.isfinite().all():  # the loss has named the fault, or will
         return
-    with seeded(run.trainer.seed, 2):
+    with seeded(run.trainer.seed, 2, private=run.trainer.private):
         if run.steps_before:
             data.network.content_prior.extend(means)
         else:
@@ -164,8 +165,9 @@ def fit_model(
 
     progress.seconds = time.monotonic() - began
     trainer = make_trainer(data, settings, progress, seed)
+    trainer.private = draws_privately(network)
     with TrainingRun(model, trainer, snapshot) as run:
         train_in_stages(run, data, settings)
         _record_labels(model, name_of, data)
-    with seeded(seed):
+    with seeded(seed, private=trainer.private):
         model.validation = None if validation_set is None else validation_set.elbo()

@@ -16,6 +16,7 @@ import torch
 
 from ..core.decoding import Decoding
 from ..core.processes import agreed
+from ..core.randomness import draws_privately
 from ..core.runtime import seeded
 from ..data.corpora import text_key
 from vae_dprior.data.inputs import (
@@ -127,7 +128,7 @@ def generate_texts(
         writer.share_out = True
         seed = agreed(secrets.randbits(63) if seed is None else seed)
 
-    with seeded(seed):
+    with seeded(seed, private=draws_privately(model.network)):
         targets = [Target.of(model.network, name_of[label], examples_of[label]) for label in labels]
         chosen = writer.best(targets, counts, candidates)
     short = {

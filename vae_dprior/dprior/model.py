@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 
 from ..core.decoding import Decoding
+from ..core.randomness import draws_privately
 from ..core.runs import locks_checkpoint_dir
 from ..core.runtime import seeded, torch_defaults
 from ..data.rewrites import Request
@@ -124,7 +125,7 @@ class DPrior(DPriorState):
         self, texts: Any, labels: Any, *, label_names: Mapping[Any, str] | None = None, seed: int = 0
     ) -> dict[str, float]:
         """The ELBO in nats a text, at KL weight 1 and over the whole vocabulary, and its three terms."""
-        with seeded(seed):
+        with seeded(seed, private=draws_privately(self.network)):
             return evaluation_set(self, texts, labels, label_names).elbo()
 
     @torch_defaults()

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ..core.parts import Part
+from ..core.randomness import rng
 from ..data.corpora import text_key
 from ..data.inputs import check_number
 from ..data.words import unquote, words
@@ -196,7 +197,7 @@ class RandomChoice(QualityControl):
     """No ranking at all."""
 
     def score(self, pool: Pool) -> Tensor:
-        return torch.rand(len(pool.texts))
+        return torch.rand(len(pool.texts), generator=rng())
 
 # %% ../../nbs/lessons/10_quality.ipynb #55d61c98
 def is_readable(text: str) -> bool:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..core.decoding import Decoding, decode
+from ..core.randomness import rng
 from ..data.words import name_roots
 from ..decoder.context import Context
 from ..decoder.generator import Generator
@@ -106,7 +107,7 @@ class Draws:
 def _hidden_roots(names: Sequence[str], share: float) -> list[str]:
     """For a `share` of the names, the root of one of its words, drawn at random. For the others, nothing."""
     hidden = []
-    for name, (whether, which) in zip(names, torch.rand(len(names), 2).tolist(), strict=True):
+    for name, (whether, which) in zip(names, torch.rand(len(names), 2, generator=rng()).tolist(), strict=True):
         roots = sorted(name_roots(name))
         hidden.append(roots[int(which * len(roots))] if roots and whether < share else "")
     return hidden

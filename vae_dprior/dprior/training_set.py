@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from ..core.randomness import rng
 from .encoders import States
 from .network import Network
 from .objective import Batch, elbo_terms
@@ -89,11 +90,11 @@ class TrainingSet:
 
     def batch(self, rows: Tensor) -> Batch:
         """The batch of these rows, with word labels and dropout drawn at random."""
-        swap_draws, content_draws, label_draws = torch.rand(3, len(rows))
+        swap_draws, content_draws, label_draws = torch.rand(3, len(rows), generator=rng())
         name_ids = self.label_ids[rows]
         choices = self.stand_ins.shape[1]
         if choices:
-            stand_ins = self.stand_ins[rows, torch.randint(choices, rows.shape)]
+            stand_ins = self.stand_ins[rows, torch.randint(choices, rows.shape, generator=rng())]
             name_ids = torch.where(swap_draws < self.steering.word_labels, stand_ins, name_ids)
         encoder = self.network.pretrained_encoder
         states = encoder.pad([self.text_vectors[i] for i in rows])

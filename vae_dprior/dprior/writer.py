@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from ..core.decoding import Decoding
 from ..core.processes import place, shared_out
+from ..core.randomness import draws_privately, rng
 from ..core.runtime import seeded
 from ..decoder.vocabulary import Vocabulary
 from .network import Network
@@ -71,10 +72,10 @@ class Writer:
     def _write_shared_out(self, draws: Draws) -> list[str]:
         share = math.ceil(len(draws.names) / place().world_size)
         batches = list(draws.split(max(1, min(self.batch_size, share))))
-        seed = int(torch.randint(2**62, ()))
+        seed = int(torch.randint(2**62, (), generator=rng()))
 
         def write_batch(number: int) -> list[str]:
-            with seeded(seed, number):
+            with seeded(seed, number, private=draws_privately(self.network)):
                 return self._write(batches[number])
 
         return shared_out(write_batch, len(batches))

@@ -10,9 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from ..core.randomness import randn_like
 from ..errors import InputError
 
 # %% ../../nbs/lessons/01_vae.ipynb #54f8d55b
@@ -34,7 +34,7 @@ class Posterior:
 
     def sample(self) -> Tensor:
         """One draw from each Gaussian, through which gradients reach `mean` and `log_var`."""
-        return self.mean + self.std * torch.randn_like(self.mean)
+        return self.mean + self.std * randn_like(self.mean)
 
     def __len__(self) -> int:
         return len(self.mean)

@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gumbel_softmax
 
+from ..core.randomness import randn_like, rng
 from ..data.inputs import check_count, check_number
 from .gaussian import Posterior, gaussian_kl
 from vae_dprior.latent.priors import (
@@ -36,7 +36,7 @@ class StandardPrior(ContentPrior):
         return gaussian_kl(q, 0.0)
 
     def sample(self, n: int) -> Tensor:
-        return torch.randn_like(self.get_buffer("origin").expand(n, -1))
+        return randn_like(self.get_buffer("origin").expand(n, -1))
 
 
 class StandardLabelPrior(GaussianLabelPrior):
@@ -65,19 +65,19 @@ class PointsPrior(ContentPrior):
     @torch.no_grad()
     def sample(self, n: int) -> Tensor:
         components = self.components()
-        chosen = torch.randint(len(components), (n,))
+        chosen = torch.randint(len(components), (n,), generator=rng())
         return components[chosen].sample()
 
     @torch.no_grad()
     def sample_near(self, n: int, direction: Tensor, share: float) -> Tensor:
         components = self.components()
         nearest = nearest_share(components.mean, direction, share)
-        chosen = nearest[torch.randint(len(nearest), (n,))]
+        chosen = nearest[torch.randint(len(nearest), (n,), generator=rng())]
         return components[chosen].sample()
 
     def _fill(self, rows: Tensor) -> None:
         """Set the points to `rows` in a random order, over and over if there are too few."""
-        shuffled = rows[torch.randperm(len(rows))]
+        shuffled = rows[torch.randperm(len(rows), generator=rng())]
         with torch.no_grad():  # in place, since an optimiser may hold them
             self.points.copy_(shuffled[torch.arange(self.size) % len(rows)])
 
@@ -91,9 +91,9 @@ class RandomMixturePrior(PointsPrior):
 
     def build(self, dim: int) -> None:
         if self.trained:
-            self.points = nn.Parameter(torch.randn(self.size, dim))
+            self.points = nn.Parameter(torch.randn(self.size, dim, generator=rng()))
         else:
-            self.register_buffer("points", torch.randn(self.size, dim))
+            self.register_buffer("points", torch.randn(self.size, dim, generator=rng()))
 
     def components(self) -> Posterior:
         return Posterior(self.points, torch.zeros_like(self.points))
@@ -139,7 +139,7 @@ class _Codebook(PointsPrior):
     """Trained points, which start at the centroids of the training texts."""
 
     def build(self, dim: int) -> None:
-        self.points = nn.Parameter(torch.randn(self.size, dim))
+        self.points = nn.Parameter(torch.randn(self.size, dim, generator=rng()))
 
     def fit(self, embeddings: Tensor) -> None:
         self._fill(kmeans(embeddings, self.size).centroids)
@@ -179,7 +179,11 @@ class CategoricalPrior(_Codebook):
         return logits.log_softmax(dim=1)
 
     def latent(self, q: Posterior) -> Tensor:
-        return gumbel_softmax(self.log_shares(q), self.temperature) @ self.points
+        log_shares = self.log_shares(q)
+        exponential = torch.empty_like(log_shares).exponential_(generator=rng(log_shares.device))  # -log v
+        gumbel_noise = -exponential.log()
+        weights = ((log_shares + gumbel_noise) / self.temperature).softmax(dim=1)
+        return weights @ self.points
 
     def kl(self, q: Posterior, z: Tensor) -> Tensor:
         log_shares = self.log_shares(q)
@@ -194,7 +198,7 @@ class VampPrior(PointsPrior):
         super().__init__(size)
 
     def build(self, dim: int) -> None:
-        self.points = nn.Parameter(torch.randn(self.size, dim))
+        self.points = nn.Parameter(torch.randn(self.size, dim, generator=rng()))
 
     def attach(self, encode: Callable[[Tensor], Posterior]) -> None:
         self.encode = encode

@@ -8,6 +8,7 @@ __all__ = ['LabelPrior', 'GaussianLabelPrior', 'Clusters', 'kmeans', 'squared_di
 
 # %% ../../nbs/lessons/02_priors.ipynb #9b6396de
 import math
+import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from ..core.parts import Part
+from ..core.randomness import randn_like, rng
 from ..data.inputs import check_count, check_number
 from ..errors import InputError
 from .gaussian import Posterior, gaussian_kl
@@ -72,9 +74,12 @@ class GaussianLabelPrior(LabelPrior):
         return gaussian_kl(q, mean, self.variance)
 
     def sample(self, mean: Tensor) -> Tensor:
-        return mean + math.sqrt(self.variance) * torch.randn_like(mean)
+        return mean + math.sqrt(self.variance) * randn_like(mean)
 
 # %% ../../nbs/lessons/02_priors.ipynb #31bea08c
+_clustering = threading.Lock()  # k-means changes the whole process's thread limits and warning filters
+
+
 class Clusters(NamedTuple):
     """The centre of each of K clusters, and how many points it has."""
 
@@ -86,7 +91,7 @@ def kmeans(embeddings: Tensor, clusters: int, least_size: int = 3) -> Clusters:
     """Cluster `embeddings`, (n, d). The result is on the CPU.
 
     K is at most `clusters` and leaves `least_size` distinct points a cluster on average. No cluster is empty.
-    The seed comes from torch's global generator. Raises `InputError` for empty or non-finite embeddings.
+    The seed is drawn from `rng`. Raises `InputError` for empty or non-finite embeddings.
     """
     check_count(clusters, "clusters")
     if embeddings.ndim != 2 or embeddings.numel() == 0:
@@ -102,10 +107,10 @@ def kmeans(embeddings: Tensor, clusters: int, least_size: int = 3) -> Clusters:
         init="k-means++" if is_small else "random",
         n_init=1,
         max_iter=50 if is_small else 10,
-        random_state=int(torch.randint(2**31 - 1, ())),
+        random_state=int(torch.randint(2**31 - 1, (), generator=rng())),
     )
     # Several threads would add up their partial sums in an order that changes from run to run.
-    with threadpool_limits(limits=1), warnings.catch_warnings():
+    with _clustering, threadpool_limits(limits=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # it reports empty clusters, which are dropped below
         model.fit(points, sample_weight=repeats)
     counts = torch.from_numpy(np.bincount(model.labels_, weights=repeats, minlength=k)).long()
@@ -297,8 +302,8 @@ class MixturePrior(ContentPrior):
         check_count(n, "n", least=0)
         if n == 0:  # which multinomial refuses
             return torch.zeros_like(means[:0])
-        chosen = means[torch.multinomial(counts.float(), n, replacement=True)]
-        return chosen + math.sqrt(self.variance) * torch.randn_like(chosen)
+        chosen = means[torch.multinomial(counts.float(), n, replacement=True, generator=rng(counts.device))]
+        return chosen + math.sqrt(self.variance) * randn_like(chosen)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
         # K depends on the data, so the buffers take the saved size before PyTorch copies into them.

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ...core.decoding import Decoding, decode
+from ...core.randomness import rng
 from ...data.rewrites import is_word, pieces
 from ...data.words import root
 from ...decoder.context import Context
@@ -104,8 +105,8 @@ def draw_gaps(text: int, parts: Sequence[str], evidence: Tensor, count: int, end
     word_weights = evidence.masked_fill(is_mark, -math.inf).softmax(dim=0)
     weights = torch.cat([(1 - ending) * word_weights, evidence.new_tensor([ending])])
     weights = weights.nan_to_num() + 1e-9  # a text may have no word
-    seeds = weights.multinomial(count, replacement=True).tolist()
-    edges = torch.rand(count, 2).tolist()
+    seeds = weights.multinomial(count, replacement=True, generator=rng(weights.device)).tolist()
+    edges = torch.rand(count, 2, generator=rng()).tolist()
     return [_gap_at(text, parts, seed, left, right) for seed, (left, right) in zip(seeds, edges, strict=True)]
 
 # %% ../../../nbs/lessons/25_gaps.ipynb #96362c85

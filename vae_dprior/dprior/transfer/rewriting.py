@@ -20,6 +20,7 @@ from torch.nn.functional import normalize
 from tqdm import tqdm
 
 from ...constraints.bins import Constraints
+from ...core.randomness import draws_privately
 from ...core.runtime import seeded
 from ...data.inputs import group_examples
 from ...data.rewrites import Request, pieces
@@ -167,7 +168,7 @@ def transfer_texts(
     restyler = model.network.restyler if method is None else restyler_for(method)
     model._check_ready(examples_of)
     hook = None if on_batch is None else partial(_hand_over, on_batch, request)
-    with seeded(seed):
+    with seeded(seed, private=draws_privately(model.network, restyler)):
         target_of = {label: Target.of(model.network, names[label], examples_of[label]) for label in request.asked}
         targets = [target_of[label] for label in request.labels]
         best = Transfer.of(model, constraints).best(request.sources, targets, restyler, hook)
