@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .state import ContraARAEState, domains_of, tokenize
-from ..constraints.bins import Constraints
+from ..constraints.bins import Constraint, Constraints
 from ..core.decoding import Decoding
 from ..core.randomness import draws_privately
 from ..core.runtime import seeded
@@ -81,7 +81,7 @@ def transfer_texts(
         warn("ContraARAE makes no use of examples: it knows only the labels it trained on.")
     domains_of(request.asked, model.labels)  # an unknown label is refused even if there are no texts
     domains = domains_of(request.labels, model.labels)
-    known = {"markers": model.markers, **model.constraints.functions}
+    known: dict[str, Constraint] = {"markers": model.markers, **model.constraints.functions}
     constraints = Constraints(() if keep is None else keep, known)
     if isinstance(decoding, str):
         decoding = Decoding(decoding, temperature=1.0, top_p=0.6)
