@@ -22,6 +22,7 @@ import pandas as pd
 from torch import Tensor, nn
 
 from .checkpoints import CONFIG, WEIGHTS, check_target, load_weights, save_checkpoint, size_of
+from .display import as_typed
 from .folders import check_room, locked
 from .interrupts import deferred_interrupt
 from .processes import agree_on, agreed, failing_together, place
@@ -114,7 +115,7 @@ class Model(ABC):
         row = '<tr><th style="white-space:nowrap">{}</th><td style="text-align:left">{}</td></tr>'
         rows = [row.format(name, html.escape(str(value))) for name, value in self._facts().items()]
         title = html.escape(repr(self)[1:-1])  # without its angle brackets
-        return f"<p><b>{title}</b></p><table>{''.join(rows)}</table>"
+        return as_typed(f"<p><b>{title}</b></p><table>{''.join(rows)}</table>")
 
     def _target(self, path: str | os.PathLike[str], overwrite: bool) -> Path:
         """The folder to save in. Raises `InputError` if saving there would fail, or lose another model."""

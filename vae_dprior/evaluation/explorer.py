@@ -39,7 +39,8 @@ def _answer(model: DPrior, label: str, sentence: str, guidance: float, variance:
         return show_changes(rewrites)._repr_html_()
     with _widened(model, variance):
         texts = model.generate(label, n, candidates=n, guidance=guidance, seed=seed).text
-    return "<ol>" + "".join(f"<li>{html.escape(text)}</li>" for text in texts) + "</ol>"
+    items = "".join(f"<li>{html.escape(text)}</li>" for text in texts)
+    return f"<ol>{items}</ol>"
 
 
 def explore(model: DPrior | None = None, label: str = "nostalgic", n: int = 5) -> Any:

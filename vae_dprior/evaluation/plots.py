@@ -6,7 +6,10 @@
 __all__ = ['plot_term', 'plot_losses', 'plot_tasks', 'plot_comparison']
 
 # %% ../../nbs/internals/evaluation/plots.ipynb #02585463
+import math
+import textwrap
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -15,7 +18,35 @@ from matplotlib.axes import Axes
 
 from ..errors import InputError
 
+# %% ../../nbs/internals/evaluation/plots.ipynb #c97af5f1
+def _wrapped(name: object, width: int) -> str:
+    """A name on as many lines as it needs, up to three."""
+    return textwrap.fill(str(name), width, max_lines=3, placeholder="…")
+
+
+def _legend(ax: Axes, name_of: dict[str, str]) -> None:
+    """Put a legend beside `ax`, where the lines labelled with the keys of `name_of` get its values, as typed."""
+    legend = ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    for text in legend.get_texts():
+        if text.get_text() in name_of:
+            text.set(text=name_of[text.get_text()], parse_math=False)
+    for line in ax.lines:  # so that a legend which the caller makes later is right too
+        name = name_of.get(str(line.get_label()))
+        if name is not None:
+            padding = " " if name.startswith("_") else ""
+            line.set_label(padding + name.replace("$", r"\$"))
+
 # %% ../../nbs/internals/evaluation/plots.ipynb #dfa6383c
+_IN_NATS = "reconstruction", "content_kl", "label_kl"
+_TITLES = {
+    "content_kl": "content KL",
+    "label_kl": "label KL",
+    "critic_contrastive": "critic contrastive",
+    "critic_classifier": "critic classifier",
+}
+_PANELS_IN_A_ROW = 4
+
+
 def plot_term(history: pd.DataFrame, term: str, ax: Axes) -> Axes:
     """One loss term against the step, with a dashed line where the second stage begins."""
     colour = sns.color_palette("colorblind")[0]
@@ -26,20 +57,26 @@ def plot_term(history: pd.DataFrame, term: str, ax: Axes) -> Axes:
     ax.plot(steps, smooth.where(history[term].notna()), color=colour)
     if history["stage"].nunique() > 1:
         ax.axvline(steps[history["stage"] == 2].min(), color="grey", linestyle="--", linewidth=1)
-    ax.set(xlabel="step", title=term.replace("_", " ").replace(" kl", " KL"), xlim=(0, steps.max()))
-    ax.set_ylabel("value" if term in ("loss", "regularizer") else "nats a text")
+    ax.set(xlabel="step", ylabel="nats a text" if term in _IN_NATS else "value", xlim=(0, steps.max()))
+    ax.set_title(_wrapped(_TITLES.get(term, term), width=22), parse_math=False)
     sns.despine(ax=ax)
     return ax
 
 
 def plot_losses(history: pd.DataFrame, axes: Sequence[Axes] | None = None) -> list[Axes]:
-    """A panel for each term of the loss in a model's `history`."""
+    """A panel for each term of the loss in a model's `history`, its extra losses included."""
     if history.empty:
         raise InputError("There is no history to plot: it is made by fit, and is not saved with a model.")
     terms = [term for term in history.columns if term not in ("step", "stage", "loss")]
+    if not terms:
+        terms = ["loss"]
     if axes is None:
-        _, grid = plt.subplots(1, len(terms), figsize=(2.6 * len(terms), 2.5), layout="constrained", squeeze=False)
-        axes = list(grid.flat)
+        rows = math.ceil(len(terms) / _PANELS_IN_A_ROW)
+        columns = math.ceil(len(terms) / rows)
+        figure = plt.figure(figsize=(2.6 * columns, 2.5 * rows), layout="constrained")
+        axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(terms))]
+    if len(axes) != len(terms):
+        raise InputError(f"plot_losses got {len(axes)} axes for {len(terms)} terms: {', '.join(terms)}.")
     return [plot_term(history, term, ax) for term, ax in zip(terms, axes, strict=True)]
 
 # %% ../../nbs/internals/evaluation/plots.ipynb #491b3e85
@@ -63,20 +100,32 @@ def plot_comparison(table: pd.DataFrame, measure: str = "accuracy", ax: Axes | N
     for column in "method", "shots", measure:
         if column not in getattr(table, "columns", ()):
             raise InputError(f"The table must be one from compare, with the column {column}.")
+    if table.empty:
+        raise InputError("The table has no rows to plot.")
+    methods = table.method.drop_duplicates()
+    if isinstance(methods.dtype, pd.CategoricalDtype):
+        methods = methods.sort_values()
+    key_of = {method: f"method {i}" for i, method in enumerate(methods)}
+    name_of = {key: _wrapped(method, width=30) for method, key in key_of.items()}
     if ax is None:
-        _, ax = plt.subplots(figsize=(6, 3), layout="constrained")
-    dodge = 0.3 if table.method.nunique() > 1 else 0
+        legend_lines = sum(name.count("\n") + 1 for name in name_of.values())
+        _, ax = plt.subplots(figsize=(6, max(3, 0.27 * legend_lines)), layout="constrained")
+    dodge = 0.3 if len(methods) > 1 else 0
+    ten_of_each = "o" * 10 + "s" * 10 + "^" * 10  # the palette repeats after ten colours
     sns.pointplot(
-        table,
+        table.assign(method=[key_of[method] for method in table.method]),
         x="shots",
         y=measure,
         hue="method",
+        hue_order=list(name_of),
+        markers=list(islice(cycle(ten_of_each), len(methods))),
         errorbar="se",
         dodge=dodge,
         linestyle="none",
         palette="colorblind",
         ax=ax,
     )
-    ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.set_ylabel(measure, parse_math=False)
+    _legend(ax, name_of)
     sns.despine(ax=ax)
     return ax

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ..core.display import as_typed
 from ..data.inputs import check_count
 from ..data.rewrites import changes
 from ..data.writing import check_output_path, write_texts
@@ -62,7 +63,7 @@ class Changes:
         for source, rewrite, label in self.rows.itertuples(index=False):
             text = _marked(source, rewrite, removed=removed, added=added, escape=html.escape)
             lines.append(row.format(html.escape(label), text))
-        return f"<table>{''.join(lines)}</table>"
+        return as_typed(f"<table>{''.join(lines)}</table>")
 
 
 def show_changes(rewrites: pd.DataFrame) -> Changes:

@@ -21,6 +21,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from torch import Tensor
 
+from ..core.display import as_typed
 from ..core.runtime import seeded
 from ..data.inputs import as_rows, check_count, names_of
 from ..dprior.model import DPrior
@@ -90,7 +91,7 @@ class Report:
         return f'<img alt="Draws from both priors" style="max-width: 100%" src="data:image/png;base64,{source}">'
 
     def _repr_html_(self) -> str:
-        return f"<div>{_table_html(self.table())}{self._picture_html()}{_table_html(self.grid)}</div>"
+        return as_typed(_table_html(self.table()) + self._picture_html() + _table_html(self.grid))
 
 # %% ../../nbs/internals/evaluation/report.ipynb #ac75c871
 Sampler = Callable[[int], Tensor]
