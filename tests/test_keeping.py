@@ -422,3 +422,21 @@ def test_a_removed_label_is_found_where_the_weights_hold_no_copy_of_the_config(t
     save_file(load_file(FORMAT_1 / "dprior" / "model.safetensors"), tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="config.json lists 1 labels where the weights have 2"):
         DPrior.from_pretrained(tmp_path)
+
+
+def test_the_command_takes_no_live_run_for_a_stopped_one_and_no_foreign_model_for_ours(
+    reviews, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    reviews[:20].to_csv("rows.csv", index=False)
+    command = ["fit", "rows.csv", "--preset", "tiny", "--steps", "2", "--out"]
+    statuses = []
+    monkeypatch.setattr(TrainingRun, "every", 0)
+    at_step(monkeypatch, 1, lambda _: statuses.append(main([*command, "busy"])))
+    assert main([*command, "busy"]) == 0 and statuses == [2]
+    assert "another run is writing" in capsys.readouterr().err
+
+    Path("bert").mkdir()
+    Path("bert", "config.json").write_text('{"model_type": "bert"}')
+    assert main([*command, "bert"]) == 2
+    assert "another program's" in capsys.readouterr().err

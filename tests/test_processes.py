@@ -12,9 +12,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from vae_dprior import ContraARAE, DPrior, MixturePrior
+from vae_dprior import ContraARAE, DPrior, MixturePrior, NoAugmentation, compare, interpolate
+from vae_dprior.baselines.autoencoders import Optimus
+from vae_dprior.baselines.drg import DRG
+from vae_dprior.baselines.recurrent import ZF
 from vae_dprior.core import runtime
 from vae_dprior.core.runtime import choose_device, seeded, torch_defaults
+from vae_dprior.data.vectors import toy_vectors
+from vae_dprior.evaluation.continual import EMAR, Regimen
+from vae_dprior.evaluation.judges import SentenceEmbedder
+from vae_dprior.metrics.texts import median_perplexity
 
 WORK = """
 import json, os
@@ -259,3 +266,27 @@ def test_the_default_dtype_comes_back_when_the_last_thread_leaves():
         assert torch.get_default_dtype() == torch.float32
         other_thread.submit(second.__exit__, None, None, None).result()
         assert torch.get_default_dtype() == torch.float64
+
+
+def rivals_and_measures(model, reviews, cache):
+    """What the rivals and the tools for evaluation give."""
+    rows = reviews[:20]
+    labels = ["negative", "positive"]
+    rivals = DRG("tiny").fit(rows.text, rows.label, steps=2), ZF(2, 8, "tiny").fit(rows.text, rows.label)
+    results = [rival.transfer("So poor.", "positive").to_csv() for rival in rivals]
+    results.append(Optimus(1, "tiny").fit(rows.text, rows.label).generate("calm", 1, seed=0).to_csv())
+    results.append(interpolate(model, rows.text[:2], "positive", steps=2).to_csv())
+    results.append(SentenceEmbedder("tiny", cache)(["So poor."]).tolist())
+    results.append(median_perplexity(["So poor."], "tiny"))
+    emar = EMAR(dict.fromkeys(labels, 1), toy_vectors(list(rows.text), width=4), Regimen(hidden=4, rounds=1))
+    train, test = (part.assign(label=part.label.mask(part.index % 3 == 0, "old")) for part in (rows, reviews[20:40]))
+    results.append(
+        compare(NoAugmentation(), train, test, new_labels=labels, shots=1, seeds=1, classifier=emar).to_csv()
+    )
+    return results
+
+
+def test_the_callers_grad_mode_and_default_dtype_change_no_rival_or_measure(trained, reviews, tmp_path):
+    expected = rivals_and_measures(trained, reviews, tmp_path / "plain")
+    with torch.inference_mode(), default_dtype(torch.float64):
+        assert rivals_and_measures(trained, reviews, tmp_path / "other") == expected

@@ -22,7 +22,7 @@ from .tuned import Loss
 from ..constraints.bins import Markers
 from ..core.decoding import Decoding
 from ..core.presets import from_preset
-from ..core.runtime import choose_device, seeded
+from ..core.runtime import choose_device, seeded, torch_defaults
 from ..core.training import Progress, Trainer
 from ..data.inputs import as_rows
 from ..data.rewrites import Request
@@ -103,6 +103,7 @@ class DRG:
         markers = [word for word, is_marker in pairs if is_marker]
         return Split(" ".join(remainder), " ".join(markers))
 
+    @torch_defaults()
     def fit(self, texts: Any, labels: Any, *, steps: int | None = None, seed: int = 0) -> Self:
         """Train afresh on texts of exactly two labels."""
         settings = self.settings
@@ -130,6 +131,7 @@ class DRG:
         nearest = [int((vector @ pool_vectors).argmax()) for vector in self.tfidf.transform(remainders)]
         return list(pool.markers.iloc[nearest])
 
+    @torch_defaults()
     def transfer(self, texts: Any, to: Any) -> pd.DataFrame:
         """A table of source, text and label. `to` is one label, or one for each text."""
         request = Request.of(texts, to)

@@ -18,6 +18,7 @@ from ..arae.networks import Decoder, Encoder, WordStepper
 from .rewriter import Rewriter
 from .tuned import Group, Trained
 from ..core.decoding import Decoding, decode
+from ..core.runtime import torch_defaults
 from ..dprior.encoders import PretrainedEncoder
 from ..dprior.settings import Settings
 from ..latent.gaussian import Posterior, gaussian_kl
@@ -170,6 +171,7 @@ class RVAE(Recurrent):
 class ZF(Recurrent):
     """Denoising and back-translation, with style vectors from a classifier."""
 
+    @torch_defaults()
     def __init__(self, steps: int = 2500, width: int = 256, encoder: str = Settings.encoder) -> None:
         super().__init__(steps, width)
         self.pretrained_encoder = PretrainedEncoder(encoder)

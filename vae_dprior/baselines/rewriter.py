@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from .simple import Rival
-from ..core.runtime import seeded
+from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import group_examples, names_of
 from ..data.rewrites import Request
 
@@ -25,6 +25,7 @@ class Rewriter(Rival):
     def rewrite(self, sources: list[str], name: str, examples: list[str]) -> list[str]:
         """Each source in the style that a name and its examples show."""
 
+    @torch_defaults()
     @torch.no_grad()
     def transfer(self, texts: Any, to: Any, *, examples: Any = None, seed: int | None = None) -> pd.DataFrame:
         """A table of source, text and label. The arguments are those of `DPrior.transfer`."""

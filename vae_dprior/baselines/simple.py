@@ -16,7 +16,7 @@ import pandas as pd
 import torch
 
 from ..core.decoding import Decoding
-from ..core.runtime import seeded
+from ..core.runtime import seeded, torch_defaults
 from ..data.corpora import text_key
 from ..data.inputs import as_labels, as_rows, counts_for, group_examples, name_of, names_of
 from ..dprior.encoders import PretrainedEncoder
@@ -49,6 +49,7 @@ class Rival(ABC):
         self.decoding = decoding
         return self
 
+    @torch_defaults()
     def fit(self, texts: Any, labels: Any, *, label_names: Mapping[Any, str] | None = None, seed: int = 0) -> Self:
         """Learn from labelled texts, and return the method."""
         texts, labels = as_rows(texts, labels)
@@ -58,6 +59,7 @@ class Rival(ABC):
         self.labels = list(dict.fromkeys([*self.labels, *labels]))
         return self
 
+    @torch_defaults()
     def generate(
         self,
         labels: Any,

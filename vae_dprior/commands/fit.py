@@ -12,6 +12,8 @@ from typing import Any
 
 from ..arae.model import ContraARAE
 from .arguments import as_known, given_names, labelled_rows, read_table, split_at_commas
+from ..core.checkpoints import check_target
+from ..core.folders import locked
 from ..core.processes import place
 from ..core.runs import is_finished
 from ..dprior.model import DPrior
@@ -23,9 +25,13 @@ def _check_folder(args: Namespace, folder: Path) -> None:
     if args.overwrite or not (folder / "config.json").exists():
         return
     if is_finished(folder):
-        raise InputError(f"{args.out} holds a finished model: add --overwrite to replace it.")
-    if not args.resume:
-        raise InputError(f"{args.out} holds a stopped run: add --resume to go on, or --overwrite to replace it.")
+        advice = "holds a finished model: add --overwrite to replace it"
+    elif not args.resume:
+        advice = "holds a stopped run: add --resume to go on, or --overwrite to replace it"
+    else:
+        return
+    with locked(check_target(args.out)):  # the advice is wrong if the run is still going, or the model is not ours
+        raise InputError(f"{args.out} {advice}.")
 
 
 def _starting_model(args: Namespace) -> DPrior | ContraARAE:

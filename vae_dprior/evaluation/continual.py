@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from torch.nn.utils.rnn import pad_sequence
 
-from ..core.runtime import seeded
+from ..core.runtime import seeded, torch_defaults
 from ..data.vectors import load_vectors, tokens
 from ..errors import InputError
 from .fewshot import Episode
@@ -245,6 +245,7 @@ class EMAR:
             self._bases[key] = learner
         return copy.deepcopy(self._bases[key])
 
+    @torch_defaults()
     def evaluate(self, episode: Episode, written: pd.DataFrame) -> dict[str, Any]:
         """ACC_avg after the last task; and as `by_task`, each task's accuracy after each task from its own on."""
         tasks = self.tasks(episode)

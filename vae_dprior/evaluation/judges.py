@@ -20,6 +20,7 @@ from scipy.spatial.distance import pdist
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
+from ..core.runtime import torch_defaults
 from ..data.download import cache_folder
 from ..data.words import as_words, holds_name, mask_name
 from ..dprior.encoders import PretrainedEncoder
@@ -61,6 +62,7 @@ class SentenceEmbedder:
                 vector_of[text] = np.frombuffer(blob, np.float32)
         return vector_of
 
+    @torch_defaults()
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """The embeddings of `texts`. Shape: (n, d)."""
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from ..core.decoding import Decoding
-from ..core.runtime import seeded
+from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import as_labels, as_texts, check_count, names_of
 from ..dprior.encoders import by_length
 from ..dprior.model import DPrior
@@ -95,6 +95,7 @@ def between(a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
     return torch.nn.functional.normalize(points, dim=-1) * lengths[:, None]
 
 
+@torch_defaults()
 @torch.no_grad()
 def interpolate(
     model: DPrior, texts: Any, labels: Any, steps: int = 5, *, label_names: Mapping[Any, str] | None = None

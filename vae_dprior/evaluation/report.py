@@ -22,7 +22,7 @@ from sklearn.manifold import TSNE
 from torch import Tensor
 
 from ..core.display import as_typed
-from ..core.runtime import seeded
+from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import as_rows, check_count, names_of
 from ..dprior.model import DPrior
 from ..dprior.sampling import Target
@@ -183,6 +183,7 @@ def _grid(model: DPrior, sources: list[str], names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=sources, columns=names).rename_axis("the content of")
 
 
+@torch_defaults()
 @torch.no_grad()
 def report(
     model: DPrior,

@@ -14,6 +14,7 @@ import torch
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ..core.backbones import load_backbone, pack_linears
+from ..core.runtime import torch_defaults
 from ..data.corpora import text_key
 from ..data.words import holds_name, words
 
@@ -49,6 +50,7 @@ def near_copy_share(texts: Sequence[str], sources: Sequence[str], threshold: flo
     return copies / len(texts)
 
 # %% ../../nbs/internals/metrics/texts.ipynb #532d4b79
+@torch_defaults()
 @torch.no_grad()
 def median_perplexity(texts: Sequence[str], decoder: str = "openai-community/gpt2") -> float:
     """The median over texts of a language model's perplexity on the text, up to its 256th token."""
