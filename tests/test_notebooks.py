@@ -95,7 +95,7 @@ def test_links_lead_somewhere_and_outputs_are_clean(path):
 
 def test_type_checkers_see_every_public_name():
     tree = ast.parse((ROOT / "vae_dprior" / "__init__.py").read_text("utf-8"))
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level]
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level and node.module]
     assert {name.asname: node.module for node in imports for name in node.names} == vae_dprior._MODULES
 
 
