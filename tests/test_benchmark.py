@@ -152,6 +152,7 @@ def test_all_that_affects_training_is_in_the_key(rows, tmp_path):
         tiny(),
         tiny(kl_weight=1.0),
         tiny(lora_rank=2),
+        tiny(precision="bfloat16"),
         tiny(content_prior=vd.MixturePrior(4)),
         tiny(label_prior=vd.GaussianLabelPrior(2.0)),
         tiny(regularizer=vd.NoRegularizer()),

@@ -8,7 +8,8 @@ import transformers
 
 from vae_dprior import Decoding, DPrior
 from vae_dprior.baselines.stock import stock_generate
-from vae_dprior.core.backbones import FrozenLinear, load_backbone
+from vae_dprior.core.backbones import load_backbone
+from vae_dprior.core.linears import FrozenLinear
 from vae_dprior.core.runtime import seeded
 from vae_dprior.decoder.context import as_cache
 from vae_dprior.decoder.stepping import GuidedStepper

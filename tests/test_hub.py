@@ -86,6 +86,16 @@ def test_each_answer_of_the_hub_is_named(kind, status, error_code, cause, hub):
     assert "\n" not in str(caught.value) and "someone/model" in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("status", "cause"), [(403, "refuses access"), (429, "rate limit"), (None, "cannot be reached")]
+)
+def test_a_backbone_that_the_hub_withholds_is_named(status, cause, hub):
+    hub.status = status
+    hub.error_code = None
+    with pytest.raises(ValueError, match=f"^The decoder 'someone/model' cannot be loaded: the Hub.*{cause}"):
+        DPrior("tiny", decoder="someone/model")
+
+
 def test_offline_mode_is_named(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(FileNotFoundError, match="HF_HUB_OFFLINE is set"):

@@ -109,7 +109,7 @@ def test_drafts_do_not_change_a_result(trained):
 
 
 def test_drafts_leave_out_repeats_and_examples(trained, monkeypatch):
-    monkeypatch.setattr(writer, "write", lambda *_: ["All is well.", "It is still.", "it is still", "..."])
+    monkeypatch.setattr(writer, "write", lambda *_, **__: ["All is well.", "It is still.", "it is still", "..."])
     drafts = []
     trained.generate("calm", 1, examples=["All is well!"], candidates=4, on_batch=drafts.append)
     assert pd.concat(drafts).text.tolist() == ["It is still."]

@@ -37,8 +37,8 @@ from vae_dprior.data.toy import toy_reviews
 from vae_dprior.dprior import writer
 
 def spy(owner, name, note):
-    def spied(*args, real=getattr(owner, name)):
-        result = real(*args)
+    def spied(*args, real=getattr(owner, name), **options):
+        result = real(*args, **options)
         note(args, result)
         return result
     setattr(owner, name, spied)

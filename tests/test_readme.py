@@ -31,4 +31,4 @@ def test_commands_exist():
 def test_it_shows_the_notebooks_code():
     cells = json.loads((ROOT / "nbs" / "index.ipynb").read_text("utf-8"))["cells"]
     code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    assert [block.strip() for block in blocks("python")] == [own for own in code if not own.startswith("#|")]
+    assert [block.strip() for block in blocks("python")] == [cell for cell in code if not cell.startswith("#|")]

@@ -10,7 +10,8 @@ from torch import nn
 
 import vae_dprior as vd
 from vae_dprior import DPrior, InputError
-from vae_dprior.core.backbones import FrozenLinear, load_backbone
+from vae_dprior.core.backbones import load_backbone
+from vae_dprior.core.linears import FrozenLinear
 
 
 class SoftTokens(vd.Conditioner):

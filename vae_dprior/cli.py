@@ -43,7 +43,17 @@ def _add_seed_and_names(command: argparse.ArgumentParser, default_seed: int | No
     )
 
 
+def _add_precision(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--precision",
+        choices=["auto", "float32", "bfloat16", "int8"],
+        default="auto",
+        help="of a dprior decoder's products; float32 is exact (default: auto)",
+    )
+
+
 def _add_writing_flags(command: argparse.ArgumentParser) -> None:
+    _add_precision(command)
     command.add_argument("--model", metavar="DIR", help="a saved model (default: the shipped one)")
     command.add_argument("--examples", metavar="FILE", help="example texts, with labels if there are several")
     command.add_argument("--out", metavar="FILE", help="a .csv or .jsonl file (default: standard output)")
@@ -69,6 +79,7 @@ def _define_fit(command: argparse.ArgumentParser) -> None:
     budget.add_argument("--minutes", type=float, metavar="M", help="train for about M minutes")
     command.add_argument("--resume", action="store_true", help="go on with the stopped run in --out")
     command.add_argument("--overwrite", action="store_true", help="replace a model that is in --out")
+    _add_precision(command)
     _add_seed_and_names(command, default_seed=0)
     _add_table_flags(command)
 

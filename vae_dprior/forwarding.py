@@ -29,6 +29,9 @@ MOVED = {
     "dprior.restyler": "dprior.transfer.rewriting",
     "dprior.restyler:Restyler": "dprior.transfer.rewriting:Transfer",
     "core.backbones:ROLES": "core.backbones:AUTO_CLASSES",
+    "core.backbones:FrozenLinear": "core.linears:FrozenLinear",
+    "core.backbones:pack_linears": "core.linears:pack_linears",
+    "core.backbones:quick_products": "core.precision:quick_products",
     "core.runs:Run": "core.runs:TrainingRun",
     "constraints.bins:BUILT_IN": "constraints.bins:NAMED_CONSTRAINTS",
     "dprior.encoders:Reader": "dprior.encoders:PretrainedEncoder",
@@ -52,7 +55,10 @@ MOVED = {
     # A generator was also the language model, and is still passed where one is wanted.
     **{
         f"decoder.generator:Generator.{name}": f"language_model.{name}"
-        for name in ("model", "tokenizer", "end", "head", "ids", "tokenize", "detokenize", "nll", "log_probs")
+        for name in (
+            *("model", "tokenizer", "end", "head", "ids", "tokenize", "detokenize", "lines"),
+            *("nll", "log_probs", "logits", "finish_logits", "states", "device"),
+        )
     },
 }
 

@@ -150,4 +150,4 @@ def make_trainer(
         )
 
     batches = paired_batches(domains, settings.batch_size, seed)
-    return Trainer(objective, groups, batches, make_batch, progress, seed)
+    return Trainer(objective, groups, batches, make_batch=make_batch, progress=progress, seed=seed)

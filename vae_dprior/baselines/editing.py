@@ -15,7 +15,8 @@ import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from .simple import Rival, in_turn
-from ..core.backbones import load_backbone, pack_linears
+from ..core.backbones import load_backbone
+from ..core.linears import pack_linears
 from ..data.inputs import check_number
 from ..data.vectors import load_vectors, tokens
 from ..data.words import root

@@ -15,8 +15,9 @@ import torch
 from .plain_model import PlainModel
 from .rewriter import Rewriter
 from .simple import Rival, in_turn, regrouped, repeated
-from ..core.backbones import load_backbone, pack_linears
+from ..core.backbones import load_backbone
 from ..core.decoding import Decoding
+from ..core.linears import pack_linears
 from ..data.inputs import check_count
 from ..dprior.encoders import PretrainedEncoder
 from ..dprior.quality import Pool, QualityControl, Questioner, choose, is_readable, readable_rows

@@ -24,42 +24,62 @@ from ..dprior.sampling import Draws
 
 # %% ../../nbs/internals/baselines/stock.ipynb #c85bb08a
 class _Steer(LogitsProcessor):
-    """Add `bias` to the logits, keep the `k` best, and push them away from the `contrast`, if there is one."""
+    """Add `bias` to the logits, keep the `k` best, and push them away from the `contrast`, if there is guidance."""
 
-    def __init__(self, lm: Any, bias: Tensor, k: int, guidance: float, contrast: Context, repeats: Tensor) -> None:
+    def __init__(self, lm: Any, *, bias: Tensor, k: int, guidance: float, contrast: Context, repeats: Tensor) -> None:
+        self.lm = lm
+        self.bias = bias
+        self.k = min(k, bias.shape[1])
+        self.guidance = guidance
         self.repeats = repeats
-        self.lm, self.bias, self.k, self.guidance = lm, bias, min(k, bias.shape[1]), guidance
-        self.cache, self.mask, self.position = as_cache(contrast.past()), contrast.mask, contrast.position[:, None]
+        self.cache = as_cache(contrast.past())
+        self.mask = contrast.mask
+        self.position = contrast.position[:, None]
+
+    def _contrast_logits(self, tokens: Tensor) -> Tensor:
+        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
+        output = self.lm(tokens, attention_mask=self.mask, position_ids=self.position, cache=self.cache, use_cache=True)
+        self.position = self.position + 1
+        return output.logits[:, -1]
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         best, ids = (scores + self.bias).topk(self.k)
         if self.guidance:
-            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
-            inputs = {"attention_mask": self.mask, "position_ids": self.position, "cache": self.cache}
-            other = self.lm(input_ids[:, -1:], **inputs, use_cache=True).logits[:, -1]
-            best, self.position = best + self.guidance * (scores - other).gather(1, ids), self.position + 1
-        best = best - self.repeats[ids] * (ids[..., None] == input_ids[:, None]).any(dim=-1)
+            contrast = self._contrast_logits(input_ids[:, -1:])
+            best = best + self.guidance * (scores - contrast).gather(1, ids)
+        is_repeat = (ids[..., None] == input_ids[:, None]).any(dim=-1)
+        best = best - self.repeats[ids] * is_repeat
         return torch.full_like(scores, -math.inf).scatter(1, ids, best)
 
 
 @torch.no_grad()
 def stock_generate(
-    lm: Any, generator: Generator, vocabulary: Vocabulary, draws: Draws, guidance: float, how: Decoding, max_tokens: int
+    lm: Any,
+    generator: Generator,
+    vocabulary: Vocabulary,
+    draws: Draws,
+    guidance: float,
+    decoding: Decoding,
+    max_tokens: int,
 ) -> list[str]:
     """What `write` does for greedy or nucleus decoding, by the `generate` of `lm`, the unmodified decoder."""
-    both = draws.context(generator, guided=guidance > 0)
-    own, contrast = (both.rows(slice(0, None, 2)), both.rows(slice(1, None, 2))) if guidance else (both, both)
+    named = contrast = draws.context(generator, guided=guidance > 0)
+    if guidance:
+        contrast = named.rows(slice(1, None, 2))
+        named = named.rows(slice(0, None, 2))
     biases, kinds, repeats = draws.biases(vocabulary)
+    steer = _Steer(lm, bias=biases[kinds], k=decoding.top_k, guidance=guidance, contrast=contrast, repeats=repeats)
+    is_sampled = decoding.method == "nucleus"
+    sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p, "top_k": 0} if is_sampled else {}
     # generate wants ids for what is in the cache too, but reads only the last
-    ids = own.start[:, None].repeat(1, own.mask.shape[1] + 1)
-    sampling = {"temperature": how.temperature, "top_p": how.top_p, "top_k": 0} if how.method == "nucleus" else {}
+    ids = named.start[:, None].repeat(1, named.mask.shape[1] + 1)
     written = lm.generate(
         ids,
-        attention_mask=torch.nn.functional.pad(own.mask, (0, 1), value=True).long(),
-        position_ids=own.position[:, None].repeat(1, ids.shape[1]),
-        cache=as_cache(own.past()),
-        logits_processor=LogitsProcessorList([_Steer(lm, biases[kinds], how.top_k, guidance, contrast, repeats)]),
-        do_sample=bool(sampling),
+        attention_mask=torch.nn.functional.pad(named.mask, (0, 1), value=True).long(),
+        position_ids=named.position[:, None].repeat(1, ids.shape[1]),
+        cache=as_cache(named.past()),
+        logits_processor=LogitsProcessorList([steer]),
+        do_sample=is_sampled,
         max_new_tokens=max_tokens,
         eos_token_id=vocabulary.end,
         pad_token_id=vocabulary.end,
@@ -69,12 +89,12 @@ def stock_generate(
 
 # %% ../../nbs/internals/baselines/stock.ipynb #ed12e610
 def peft_step(
-    decoder: str, length: int, prompts: Sequence[list[int]], texts: Sequence[list[int]], device: torch.device
+    decoder: str, rank: int, prompts: Sequence[list[int]], texts: Sequence[list[int]], device: torch.device
 ) -> Callable[[Tensor], float]:
-    """A function that takes one step of prefix tuning on some row numbers of the tokenised prompts and texts."""
-    from peft import PrefixTuningConfig, get_peft_model  # slow to import
+    """A function that takes one step of LoRA training on some row numbers of the tokenised prompts and texts."""
+    from peft import LoraConfig, get_peft_model  # slow to import
 
-    config = PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=length)
+    config = LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=rank, target_modules="all-linear")
     model = get_peft_model(load_backbone(decoder, "decoder")[0], config).to(device)
     adam = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], 1e-3, fused=True)
 

@@ -38,7 +38,9 @@ def _starting_model(args: Namespace) -> DPrior | ContraARAE:
     if args.constraints is not None and (args.method == "dprior" or args.model):
         raise InputError("--constraints is for a new model of --method contra-arae.")
     if args.method == "dprior":
-        return DPrior(args.preset) if args.preset else DPrior.from_pretrained(args.model)
+        if args.preset:
+            return DPrior(args.preset, precision=args.precision)
+        return DPrior.from_pretrained(args.model, precision=args.precision)
     if args.model:
         return ContraARAE.from_pretrained(args.model)
     constraints = None if args.constraints is None else split_at_commas(args.constraints)

@@ -21,7 +21,7 @@ def generate(args: Namespace) -> None:
     names = given_names(args)
     output = Output(args.out, input_files(args))
     examples = read_examples(args, labels)
-    model = DPrior.from_pretrained(args.model)
+    model = DPrior.from_pretrained(args.model, precision=args.precision)
     with output:
         texts = model.generate(
             labels,

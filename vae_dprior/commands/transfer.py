@@ -41,13 +41,13 @@ def _class_name(folder: Path) -> str | None:
         return None
 
 
-def _load_model(source: str | None) -> DPrior | ContraARAE:
+def _load_model(source: str | None, precision: str) -> DPrior | ContraARAE:
     if source is None:
-        return DPrior.from_pretrained()
+        return DPrior.from_pretrained(precision=precision)
     folder = find_checkpoint(source)
     if _class_name(folder) == "ContraARAE":
         return ContraARAE.from_pretrained(folder)
-    return DPrior.from_pretrained(folder)
+    return DPrior.from_pretrained(folder, precision=precision)
 
 # %% ../../nbs/internals/commands/transfer.ipynb #eba9d562
 CHUNK_SIZE = 4096  # a whole number of ContraARAE's batches, so that each holds the same texts as in one call
@@ -86,7 +86,7 @@ def transfer(args: Namespace) -> None:
     sources = read_table(args, args.file).text
     examples = read_examples(args, [to])
     keep = split_at_commas(args.keep)
-    model = _load_model(args.model)
+    model = _load_model(args.model, args.precision)
     with output:
         if isinstance(model, ContraARAE):
             to = as_known(to, model.labels)

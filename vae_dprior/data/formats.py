@@ -9,7 +9,6 @@ __all__ = ['MOST_BYTES', 'is_blank', 'split_lines', 'Row', 'Table', 'list_places
 import codecs
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import charset_normalizer
@@ -77,22 +76,23 @@ def list_names(names: Sequence[Any]) -> str:
     return f"{quoted}, ..." if len(names) > 8 else quoted
 
 # %% ../../nbs/internals/data/formats.ipynb #f22c00bc
-# Without "ascii" in this list, the library does not stop at a good UTF-8 reading, and may prefer Windows-1252.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MOST_MESS = 0.5  # the library's measure of unlikely characters; its default of 0.2 refuses some ordinary files
 _ENCODING_OPTION = "encoding (--encoding)"
 
 
+def _possible_encodings(data: bytes) -> list[str]:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return ["utf_16", "utf_32"]
+    if b"\0" in data:  # with "ascii" in the list, the library stops at a good UTF-8 reading
+        return ["ascii", "utf_8", "utf_16_le", "utf_16_be", "cp1252"]
+    is_utf_8 = data.decode("utf_8", errors="ignore").encode() == data
+    return ["utf_8"] if is_utf_8 else ["cp1252"]
+
+
 def _likeliest_encoding(data: bytes) -> str:
     """The encoding in which `data` is most like text. Raises `InputError` if it is like text in none."""
-    may_be_wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not may_be_wide:
-        with suppress(UnicodeDecodeError):
-            data.decode("utf_8")
-            return "utf_8"
-    candidates = _ENCODINGS if may_be_wide else ["cp1252"]
     matches = charset_normalizer.from_bytes(
-        data, cp_isolation=candidates, threshold=_MOST_MESS, preemptive_behaviour=False
+        data, cp_isolation=_possible_encodings(data), threshold=_MOST_MESS, preemptive_behaviour=False
     )
     match = matches.best()
     if match is None:

@@ -45,7 +45,7 @@ class PrefixNetwork(Conditioner):
         )
         with torch.no_grad():
             past = language_model.keys_and_values([primer[: self.length + 1]])
-        self.start_from(past[:, :, 0, :, 1:], dim)  # the first token draws outsized attention, so it is left out
+        self.start_from(past[:, :, 0, :, 1:].float(), dim)  # without the first token, which draws outsized attention
 
     def start_from(self, start: Tensor, dim: int) -> None:
         """Make weights that give the prefix `start`, (layers, 2, heads, length, width), whatever the latents."""

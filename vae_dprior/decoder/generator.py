@@ -10,9 +10,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from ..core.precision import current_precision
 from .conditioner import Conditioner, PrefixNetwork
 from .context import Conditioning, Context
-from .language_model import LanguageModel
+from .language_model import LanguageModel, Predictions
+from .one_pass import suits_one_pass, teacher_force_in_one_pass
 from .prompt import Prompt
 from ..errors import InputError
 
@@ -36,10 +38,30 @@ class Generator(nn.Module):
 
     def context(self, content: Tensor, label: Tensor, names: Sequence[str]) -> Context:
         """A row of context for each name. With twice as many names as latents, each latent serves two in turn."""
+        return self.language_model.context(self._prompts(names), self._conditioning(content, label))
+
+    def teacher_force(
+        self, content: Tensor, label: Tensor, names: Sequence[str], texts: list[list[int]]
+    ) -> Predictions:
+        """Predict every token of each tokenised text from its latents, its label's name and the tokens before it."""
+        language_model = self.language_model
+        if current_precision() == "float32":  # one pass adds in another order, so a seed would give other weights
+            return language_model.teacher_force(self.context(content, label, names), texts)
+        conditioning = self._conditioning(content, label)
+        prompts = self._prompts(names)
+        longest = max(map(len, prompts)) + max(map(len, texts))
+        if conditioning.prefix is not None and suits_one_pass(language_model, conditioning, longest):
+            return teacher_force_in_one_pass(language_model, conditioning.prefix, prompts, texts)
+        return language_model.teacher_force(language_model.context(prompts, conditioning), texts)
+
+    def _prompts(self, names: Sequence[str]) -> list[list[int]]:
+        prompt_of = {name: self.prompt.ids(self.language_model, name) for name in set(names)}
+        return [prompt_of[name] for name in names]
+
+    def _conditioning(self, content: Tensor, label: Tensor) -> Conditioning:
         conditioning = self.conditioner(content, label)
         self._check(conditioning, len(content))
-        prompts = {name: self.prompt.ids(self.language_model, name) for name in set(names)}
-        return self.language_model.context([prompts[name] for name in names], conditioning)
+        return conditioning
 
     def _check(self, conditioning: Conditioning, rows: int) -> None:
         method = f"{type(self.conditioner).__name__}.forward"

@@ -6,10 +6,38 @@
 __all__ = ['NO_NAME', 'PROMPT_SHARE', 'Prompt']
 
 # %% ../../nbs/internals/decoder/prompt.ipynb #39393eda
+import re
 from dataclasses import dataclass
 
 from .language_model import LanguageModel
+from .tokens import LineTokenizer
 from ..errors import InputError
+
+# %% ../../nbs/internals/decoder/prompt.ipynb #e9e2aecc
+_NAME_HERE = "\ue000"  # a private-use character, which no chat template holds
+
+
+def _split_at_special(lines: LineTokenizer, text: str) -> list[str]:
+    """Plain text at the even places, and the special tokens between them at the odd ones."""
+    spellings = sorted(lines.tokenizer.convert_ids_to_tokens(list(lines.special)), key=len, reverse=True)
+    return re.split(f"({'|'.join(map(re.escape, spellings))})", text) if spellings else [text]
+
+
+def _fill(lines: LineTokenizer, template: str, name: str) -> list[int]:
+    """The tokens of `template` with `name` in it. Only the template's special tokens are special."""
+    segments = _split_at_special(lines, template)
+    text = template.replace(_NAME_HERE, name)
+    if len(segments) == 1:
+        return lines.first_ids(text)
+    if _split_at_special(lines, text)[1::2] == segments[1::2]:  # the name adds none
+        return lines.first_ids(text, allow_special=True)
+    ids = []
+    for place, segment in enumerate(segments):
+        if place % 2:
+            ids.append(lines.tokenizer.convert_tokens_to_ids(segment))
+        else:
+            ids += lines.ids(segment.replace(_NAME_HERE, name))
+    return ids
 
 # %% ../../nbs/internals/decoder/prompt.ipynb #1fd57f1a
 NO_NAME = "anything"  # stands in the prompt where a label is hidden
@@ -18,13 +46,38 @@ PROMPT_SHARE = 0.8  # of a language model's positions; the rest are for the text
 
 @dataclass(frozen=True)
 class Prompt:
-    """The words before a text. `template` has {} where the label's name goes."""
+    """The words before a text. `template` has {} where the label's name goes. With `chat` it is a user's message."""
 
     template: str
+    chat: bool = False
+    special_tokens: bool = True  # false for a model that was trained with their spellings as plain text
+
+    def _whole_template(self, language_model: LanguageModel) -> str:
+        template = self.template.replace("{}", _NAME_HERE)
+        if not self.chat:
+            return template
+        tokenizer = language_model.tokenizer
+        if not tokenizer.chat_template:
+            raise InputError("chat=True needs a decoder with a chat template, and this one has none.")
+        message = {"role": "user", "content": template}
+        return tokenizer.apply_chat_template(
+            [message], tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+
+    def is_dialogue(self, language_model: LanguageModel) -> bool:
+        """Whether the text is a turn in a chat, which the model may close with a special token."""
+        has_special = len(_split_at_special(language_model.lines, self.template)) > 1
+        return self.chat or (has_special and self.special_tokens)
 
     def ids(self, language_model: LanguageModel, name: str) -> list[int]:
         """The tokens of the prompt for a label's name. Raises `InputError` if they leave no room for a text."""
-        ids = language_model.opening() + language_model.ids(self.template.replace("{}", name))
+        if self.special_tokens:
+            ids = _fill(language_model.lines, self._whole_template(language_model), name)
+        else:
+            ids = language_model.lines.first_ids(self.template.replace("{}", name))
+        opening = language_model.opening()
+        if not self.chat and ids[:1] != opening:  # a chat template has its start token, if it wants one
+            ids = opening + ids
         positions = getattr(language_model.model.config, "max_position_embeddings", None)
         if positions is not None and len(ids) > PROMPT_SHARE * positions:
             raise InputError(

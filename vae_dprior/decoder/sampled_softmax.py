@@ -27,5 +27,5 @@ def sampled_nll(states: Tensor, targets: Tensor, weight: Tensor, shortlist: Tens
     drawn = others[torch.randperm(len(others), device=others.device, generator=rng(others.device))[:samples]]
     log_counts = states.new_zeros(len(exact) + len(drawn))
     log_counts[len(exact) :] = math.log(max(len(others) / samples, 1))  # each drawn token stands for this many
-    logits = nn.functional.linear(states, weight[torch.cat([exact, drawn])], log_counts)
+    logits = nn.functional.linear(states, weight[torch.cat([exact, drawn])].to(states.dtype), log_counts)
     return nn.functional.cross_entropy(logits, torch.searchsorted(exact, targets), reduction="none")

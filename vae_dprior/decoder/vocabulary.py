@@ -17,24 +17,44 @@ from torch import Tensor
 
 from ..data.words import root
 from .language_model import LanguageModel
+from .tokens import is_joined_ending
 
 # %% ../../nbs/internals/decoder/vocabulary.ipynb #470b1da4
 def _is_content_word(spelling: str) -> bool:
     return bool(re.fullmatch(r" [^\W\d_]{3,}", spelling)) and spelling[1:].lower() not in ENGLISH_STOP_WORDS
 
 
-class Vocabulary:
-    """Facts about each token of a language model, as tensors of shape (vocabulary,)."""
+def _turn_ends(language_model: LanguageModel) -> list[int]:
+    stops = language_model.model.generation_config.eos_token_id
+    stops = stops if isinstance(stops, list) else [stops]
+    return [token for token in [*stops, language_model.tokenizer.eos_token_id] if token in language_model.lines.special]
 
-    def __init__(self, language_model: LanguageModel) -> None:
+
+class Vocabulary:
+    """Facts about each token of a language model, as tensors of shape (vocabulary,).
+
+    In a `dialogue` the model may also end a text with the special token that closes its turn.
+    """
+
+    def __init__(self, language_model: LanguageModel, dialogue: bool = False) -> None:
         tokenizer = language_model.tokenizer
         self.size = len(language_model.head.weight)
         self.end = language_model.end
-        self.spellings = tokenizer.batch_decode([[i] for i in range(min(self.size, len(tokenizer)))])
+        self.spellings = language_model.lines.spell([[i] for i in range(min(self.size, len(tokenizer)))])
+
+        self.endings = self.where(is_joined_ending)  # the tokens besides `end` after which a text is over
+        self.unjoined = torch.arange(self.size)  # for a joined ending, the token of its marks alone
+        for token in self.endings.nonzero().flatten().tolist():
+            marks = language_model.ids(self.spellings[token].rstrip("\n"))
+            if len(marks) == 1:
+                self.unjoined[token] = marks[0]
+        if dialogue:
+            self.endings[_turn_ends(language_model)] = True
 
         allowed = self.where(str.isprintable)
         allowed[[i for i in {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder} if i < self.size]] = False
         allowed[self.end] = True
+        allowed |= self.endings
         self.bias = torch.where(allowed, 0, -math.inf)  # to add to the logits
 
         self.content_words = self.where(_is_content_word).float()  # these should not be written twice

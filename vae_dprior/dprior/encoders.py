@@ -17,7 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ..core.backbones import load_backbone, pack_linears
+from ..core.backbones import load_backbone
+from ..core.linears import pack_linears
 from ..core.parts import Part
 from .pooling import Pooling, read_pooling
 from ..errors import InputError, warn

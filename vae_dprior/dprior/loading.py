@@ -9,6 +9,7 @@ __all__ = ['SHIPPED', 'load_model']
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ import torch
 from torch import Tensor
 
 from ..core.checkpoints import CONFIG, load_checkpoint, load_weights, reading_config
-from .network import path_of
+from ..core.precision import check_precision
+from ..core.runtime import choose_device
+from .network import Network, path_of
 from .pooling import Pooling
 from .saved_parts import compare_arguments, replaced_roles, restore_parts, saved_parts
 from .settings import resolve
@@ -45,6 +48,14 @@ def _check_labels(model: DPriorState, source: object) -> None:
         )
 
 
+def _keep_prompt_plain(network: Network) -> None:
+    """Read the prompt's special tokens as text, as they were when a checkpoint that names none was trained."""
+    generator = network.generator
+    if generator.prompt.is_dialogue(generator.language_model) and not generator.prompt.chat:
+        generator.prompt = replace(generator.prompt, special_tokens=False)
+        network.frame_as_built = network.frame()
+
+
 def _load_weights(model: DPriorState, stored: dict[str, Tensor], replaced: list[str]) -> None:
     skipped = tuple(f"{path_of(role)}." for role in replaced)
     weights = {name: weight for name, weight in model._from_stored(stored).items() if not name.startswith(skipped)}
@@ -60,8 +71,10 @@ def load_model(
     backbones: Mapping[str, Any],
     given: Mapping[str, Any],
     device: str | torch.device | None,
+    precision: str,
 ) -> Any:
     """The work of `DPrior.from_pretrained`, which describes the arguments."""
+    check_precision(precision, choose_device(device))  # here, lest a bad one be taken for a fault in the file
     source = SHIPPED if path is None else path
     config, stored = load_checkpoint(source, "DPrior")
     with reading_config(source):
@@ -70,7 +83,7 @@ def load_model(
         parts = restore_parts(saved, given)
         settings = config["settings"] | {role: name for role, name in backbones.items() if name is not None}
     with nullcontext() if given else reading_config(source):  # a fault in a user's part is not the file's
-        model = model_class(preset, device=device, **parts, **settings)
+        model = model_class(preset, device=device, precision=precision, **parts, **settings)
     with reading_config(source):
         model.network.pretrained_encoder.pooling = Pooling(**config.get("pooling", {}))
         model.labels = config["labels"]
@@ -85,6 +98,8 @@ def load_model(
             compare_arguments(role, part, saved[role]["settings"])
         elif role in _LEARNT_ROLES and part.state_dict():
             warn(f"The new {role} has not been fitted: call fit before you use it.")
+    if not config.get("special_tokens"):
+        _keep_prompt_plain(model.network)
     _check_backbones(model, config.get("backbones", {}), source)
     _load_weights(model, stored, replaced)
     with reading_config(source):

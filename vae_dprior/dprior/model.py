@@ -42,6 +42,9 @@ class DPrior(DPriorState):
     This makes an untrained model; `from_pretrained` gives a trained one. `preset` is "tiny", "laptop" or "paper".
     `encoder` and `decoder` are Hugging Face names or folders. Any field of `Settings` may be given as a keyword.
     The other keywords swap a part. `losses` maps names to extra losses, and `history` logs each under its name.
+    `precision` is that of the frozen decoder's products in `fit`, `generate` and `transfer`: "float32", which is exact,
+    "bfloat16" or "int8". "auto" takes int8 for `fit` and `generate` where that is faster, as it is for the default
+    decoder on an x86 processor with AVX2, and otherwise float32. Like `device`, it is not saved.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class DPrior(DPriorState):
         label_encoder: LabelEncoder | None = None,
         restyler: Restyler | None = None,
         losses: Mapping[str, ExtraLoss] | None = None,
+        precision: str = "auto",
         **settings: Any,
     ) -> None:
         parts = {
@@ -76,7 +80,7 @@ class DPrior(DPriorState):
             "losses": losses,
         }
         backbones = {"encoder": encoder, "decoder": decoder}
-        super().__init__(preset, backbones=backbones, parts=parts, changes=settings, device=device)
+        super().__init__(preset, backbones=backbones, parts=parts, changes=settings, device=device, precision=precision)
 
     @torch_defaults()
     @locks_checkpoint_dir
@@ -104,20 +108,21 @@ class DPrior(DPriorState):
         where a stopped one was. Another model there is replaced only with `overwrite`.
         Bad arguments raise `InputError`.
         """
-        fit_model(
-            self,
-            texts,
-            labels,
-            steps=steps,
-            minutes=minutes,
-            validation=validation,
-            label_names=label_names,
-            held_out=held_out,
-            checkpoint_dir=checkpoint_dir,
-            resume=resume,
-            overwrite=overwrite,
-            seed=seed,
-        )
+        with self._products():
+            fit_model(
+                self,
+                texts,
+                labels,
+                steps=steps,
+                minutes=minutes,
+                validation=validation,
+                label_names=label_names,
+                held_out=held_out,
+                checkpoint_dir=checkpoint_dir,
+                resume=resume,
+                overwrite=overwrite,
+                seed=seed,
+            )
         return self
 
     @torch_defaults()
@@ -156,20 +161,21 @@ class DPrior(DPriorState):
         `on_batch=drafts.append` an interrupted call leaves its work in your list.
         Bad arguments raise `InputError`.
         """
-        return generate_texts(
-            self,
-            labels,
-            n,
-            examples=examples,
-            label_names=label_names,
-            candidates=candidates,
-            guidance=guidance,
-            decoding=decoding,
-            source=source,
-            seed=seed,
-            share_out=share_out,
-            on_batch=on_batch,
-        )
+        with self._products():
+            return generate_texts(
+                self,
+                labels,
+                n,
+                examples=examples,
+                label_names=label_names,
+                candidates=candidates,
+                guidance=guidance,
+                decoding=decoding,
+                source=source,
+                seed=seed,
+                share_out=share_out,
+                on_batch=on_batch,
+            )
 
     @torch_defaults()
     def writer(
@@ -207,16 +213,17 @@ class DPrior(DPriorState):
         Bad arguments raise `InputError`.
         """
         request = Request.of(texts, to)
-        return transfer_texts(
-            self,
-            request,
-            examples=examples,
-            keep=keep,
-            label_names=label_names,
-            method=method,
-            seed=seed,
-            on_batch=on_batch,
-        )
+        with self._products(delicate=True):
+            return transfer_texts(
+                self,
+                request,
+                examples=examples,
+                keep=keep,
+                label_names=label_names,
+                method=method,
+                seed=seed,
+                on_batch=on_batch,
+            )
 
     @torch_defaults()
     def encode(self, texts: Any, labels: Any = None, *, label_names: Mapping[Any, str] | None = None) -> Encoding:
@@ -232,6 +239,7 @@ class DPrior(DPriorState):
         encoder: str | os.PathLike[str] | None = None,
         decoder: str | os.PathLike[str] | None = None,
         device: str | torch.device | None = None,
+        precision: str = "auto",
         **parts: Any,
     ) -> Self:
         """Load the shipped checkpoint, a saved folder or a Hub id. `parts` replace the saved ones.
@@ -241,4 +249,11 @@ class DPrior(DPriorState):
         `encoder` and `decoder` say where the same backbones are now, if they have moved.
         Raises `FileNotFoundError` if there is no such model, and `InputError` if it is damaged, or lacks a part.
         """
-        return load_model(cls, path, backbones={"encoder": encoder, "decoder": decoder}, given=parts, device=device)
+        return load_model(
+            cls,
+            path,
+            backbones={"encoder": encoder, "decoder": decoder},
+            given=parts,
+            device=device,
+            precision=precision,
+        )

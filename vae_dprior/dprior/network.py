@@ -50,18 +50,18 @@ def path_of(role: str) -> str:
 
 # %% ../../nbs/internals/dprior/network.ipynb #3b50dc6c
 class Network(nn.Module):
-    """Every weight of a VAE-DPrior."""
+    """Every weight of a VAE-DPrior. With `float32`, even a large decoder is loaded in float32."""
 
     prototypes: Tensor  # (labels seen, d): the mean of each training label's texts in the label space
 
-    def __init__(self, settings: Settings, parts: Parts) -> None:
+    def __init__(self, settings: Settings, parts: Parts, float32: bool = False) -> None:
         super().__init__()
         self.settings = settings
         self.pretrained_encoder = PretrainedEncoder(settings.encoder, 2 * settings.max_tokens)
         self.content_encoder = parts.content_encoder
         self.label_encoder = parts.label_encoder
-        language_model = LanguageModel(settings.decoder, settings.tune_layers, settings.lora_rank)
-        self.generator = Generator(language_model, Prompt(settings.prompt), parts.conditioner)
+        language_model = LanguageModel(settings.decoder, settings.tune_layers, settings.lora_rank, float32=float32)
+        self.generator = Generator(language_model, Prompt(settings.prompt, settings.chat), parts.conditioner)
         self.content_prior = parts.content_prior
         self.label_prior = parts.label_prior
         self.regularizer = parts.regularizer

@@ -57,8 +57,7 @@ class ForwardPass:
         shown_content = self.z_c * batch.show_content[:, None]
         shown_label = self.z_y * batch.show_label[:, None]
         names = [name if show else NO_NAME for name, show in zip(batch.names, batch.show_label.tolist(), strict=True)]
-        context = network.generator.context(shown_content, shown_label, names)
-        self.predictions: Predictions = network.language_model.teacher_force(context, batch.tokens)
+        self.predictions: Predictions = network.generator.teacher_force(shown_content, shown_label, names, batch.tokens)
         self.tokens = self.predictions.targets
         self.rows = self.predictions.rows
 

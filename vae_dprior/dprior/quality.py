@@ -103,7 +103,7 @@ class Questioner:
     def _read(self, texts: Sequence[str]) -> None:
         language_model = self.language_model
         question = [language_model.end, *language_model.ids("This text is an example of being")]
-        ids = [language_model.tokenize(text)[:-1][:200] + question for text in texts]
+        ids = [language_model.lines.words(text)[:200] + question for text in texts]
         for rows in by_length(ids, 24):
             for i, states in zip(rows, language_model.states([ids[i] for i in rows]), strict=True):
                 self.states[texts[i]] = states[len(ids[i]) - 1].clone()
@@ -115,7 +115,7 @@ class Questioner:
         head = self.language_model.head.weight
         first_tokens = [[self.language_model.tokenize(word)[0] for word in name.split() or [name]] for name in names]
         name_vectors = torch.stack([head[tokens].mean(dim=0) for tokens in first_tokens]) - head.mean(dim=0)
-        return torch.stack([self.states[text] for text in texts]) @ name_vectors.T
+        return torch.stack([self.states[text] for text in texts]) @ name_vectors.float().T
 
     @torch.no_grad()
     def surprise(self, texts: Sequence[str]) -> Tensor:

@@ -94,6 +94,7 @@ class Draws:
         kind_of = {stem: i for i, stem in enumerate(dict.fromkeys(self.hidden))}
         biases = torch.stack([vocabulary.without(stem) for stem in kind_of])
         biases[:, vocabulary.end] -= self.length
+        biases[:, vocabulary.endings] -= self.length
         kinds = torch.tensor([kind_of[stem] for stem in self.hidden], device=device)
         repeats = self.repeat * vocabulary.content_words
         return biases.to(device), kinds, repeats.to(device)
@@ -144,7 +145,14 @@ def write(
     context = draws.context(generator, guided=guidance > 0)
     biases, kinds, repeats = draws.biases(vocabulary)
     stepper = GuidedStepper(
-        language_model, context, room=max_tokens, guidance=guidance, biases=biases, kinds=kinds, repeats=repeats
+        language_model,
+        context,
+        room=max_tokens,
+        guidance=guidance,
+        biases=biases,
+        kinds=kinds,
+        repeats=repeats,
+        endings=vocabulary.endings.to(kinds.device),
     )
     start = context.start[:: stepper.copies]
     del context  # the stepper has its own copy of the keys and values

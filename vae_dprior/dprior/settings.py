@@ -36,6 +36,7 @@ class Settings:
     label_free_nats: float = 16.0
     shortlist: int = 3072  # the commonest tokens, scored exactly in training; 0 scores all tokens exactly
     lora_rank: int = 0  # of the LoRA adapters on the decoder's linear layers; 0 is none
+    chat: bool = False  # whether `prompt` is a user's message in the decoder's chat template
 
     def __post_init__(self) -> None:
         for name in "prefix_length", "prefix_rank", "max_tokens", "steps", "batch_size":
@@ -46,12 +47,15 @@ class Settings:
         check_count(self.shortlist, "shortlist", least=0)
         check_count(self.lora_rank, "lora_rank", least=0)
         check_number(self.first_stage, "first_stage", most=0.99)
-        if not isinstance(self.prompt, str) or "{}" not in self.prompt or self.prompt.endswith("{}"):
+        if not isinstance(self.chat, bool):
+            raise InputError(f"chat must be True or False, not {self.chat!r}.")
+        has_name = isinstance(self.prompt, str) and "{}" in self.prompt
+        if not has_name or (self.prompt.endswith("{}") and not self.chat):
             raise InputError(f"prompt needs {{}} for the label's name, and something after it; it is {self.prompt!r}.")
 
     def stored(self) -> dict[str, Any]:
-        """The settings as checkpoints and result files hold them: `lora_rank` only where it is used."""
-        return {name: value for name, value in asdict(self).items() if name != "lora_rank" or value}
+        """The settings as checkpoints and result files hold them: `lora_rank` and `chat` only where they are used."""
+        return {name: value for name, value in asdict(self).items() if value or name not in ("lora_rank", "chat")}
 
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={value!r}' for name, value in self.stored().items())})"

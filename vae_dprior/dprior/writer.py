@@ -56,7 +56,14 @@ class Writer:
         return max(1, ROWS // copies // beams)
 
     def _write(self, draws: Draws) -> list[str]:
-        texts = write(self.network.generator, self.vocabulary, draws, self.guidance, self.decoding, self.max_tokens)
+        texts = write(
+            self.network.generator,
+            self.vocabulary,
+            draws,
+            guidance=self.guidance,
+            decoding=self.decoding,
+            max_tokens=self.max_tokens,
+        )
         if self.on_batch:
             self.on_batch(draws.names, texts)
         return texts

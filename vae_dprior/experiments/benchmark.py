@@ -20,7 +20,7 @@ from ..dprior.model import DPrior
 from ..evaluation.continual import EMAR, Regimen
 from ..evaluation.fewshot import AllAtOnce, Episode, Scorer, embedding_classifier, tfidf_classifier
 from ..evaluation.judges import JUDGE_ENCODER, SentenceEmbedder
-from .entrants import Entrant, Output
+from .entrants import Entrant, Entry
 from .recipes import Recipe
 from .results import Ledger, open_ledger
 from ..metrics.diversity import diversity
@@ -106,7 +106,7 @@ class Bench:
         return Entrant(name, recipe, options=options, new_labels=self.corpus.new_labels)
 
 # %% ../../nbs/internals/experiments/benchmark.ipynb #9c68821f
-def written_for(bench: Bench, entrant: Entrant, shots: int, seed: int) -> Output:
+def written_for(bench: Bench, entrant: Entrant, shots: int, seed: int) -> Entry:
     """An entrant's texts for one episode."""
     if shots == 0:
         seed = 0

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from ..baselines.simple import NoAugmentation, Template
+from ..core.precision import products_in
 from ..data.corpora import Corpus, load_banking77
 from ..data.vectors import eval_library
 from ..dprior.loading import SHIPPED
@@ -83,6 +84,7 @@ def _score_new(ledger: Ledger, corpus: Corpus, recipe: Recipe, n: int, seed: int
         ledger.add(job="new intents", **record, labels=len(new), fitted_steps=fitted_steps)
 
 
+@products_in("float32")
 def run_intents(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Use the shipped model on Banking77 as the guide does. At `tiny`, the starter corpus stands in."""
     if preset == "tiny":

@@ -108,6 +108,7 @@ def training_settings(method: Any) -> dict[str, Any]:
             settings["weights"] = method._weights()
         if isinstance(method, DPrior):
             settings["parts"] = method.network.parts() | stand_ins(method)
+            settings["precision"] = method.precision
     elif isinstance(method, Trained):
         settings = {name: value for name, value in vars(method).items() if name not in _RIVAL_IN_GENERATION}
     else:

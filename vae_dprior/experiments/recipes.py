@@ -8,7 +8,6 @@ __all__ = ['Start', 'Recipe']
 # %% ../../nbs/internals/experiments/recipes.ipynb #1ecac11d
 import copy
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..baselines.tuned import Trained
-from ..core.backbones import quick_products
+from ..core.precision import products_in, quick_products
 from ..core.runs import Model, is_finished
 from ..dprior.model import DPrior
 from ..dprior.parts import BUILT_IN
@@ -39,7 +38,7 @@ def _load_like(model: DPrior, folder: Path) -> DPrior:
             custom["losses"][role.removeprefix("losses.")] = part
         elif role not in replaced and type(part) not in BUILT_IN.values():
             custom[role] = part
-    loaded = type(model).from_pretrained(folder, device=model.device, **custom)
+    loaded = type(model).from_pretrained(folder, device=model.device, precision=model.precision, **custom)
     _set_parts(loaded, {role: parts[role] for role in replaced})
     return loaded
 
@@ -83,7 +82,7 @@ class Recipe:
         if self.start is not None:
             earlier = replace(self.start.recipe)  # a copy, so that its trained model does not stay in memory
             self.start.inherit(method, earlier.trained)
-        with quick_products() if self.quick else nullcontext():
+        with quick_products() if self.quick else products_in("float32"):
             method.fit(self.rows.text, self.rows.label, **self.options, **options)
         return method
 

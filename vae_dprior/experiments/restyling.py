@@ -19,6 +19,7 @@ import pandas as pd
 from ..baselines.autoencoders import CausalLens, Optimus
 from ..baselines.prompting import Prompted
 from ..baselines.recurrent import RVAE, ZF
+from ..core.precision import products_in
 from ..data.corpora import load_starter
 from ..data.style_corpora import SHOTS, load_empathetic_outputs, load_empathetic_style, load_personality_style
 from ..dprior.model import DPrior
@@ -120,6 +121,7 @@ def withheld(text: str, examples: Iterable[str]) -> str:
     return text
 
 # %% ../../nbs/experiments/restyling/01_new_styles.ipynb #7887f679
+@products_in("float32")
 def run_restyling(out: Path, preset: str = "laptop", only: Iterable[str] | None = None) -> pd.DataFrame:
     """Tables 10 to 12, for every system or `only` some."""
     only = None if only is None else list(only)
@@ -129,11 +131,13 @@ def run_restyling(out: Path, preset: str = "laptop", only: Iterable[str] | None 
     return ranked(pd.concat(records, ignore_index=True))
 
 
+@products_in("float32")
 def run_dev(out: Path, preset: str = "laptop") -> pd.DataFrame:
     """Ours at one shot, on Empathetic's validation sentences."""
     return ranked(contest(on_empathetic(out, preset, "valid"), "restyling-dev", [1], [OURS, KEEPING, LATENTS]))
 
 
+@products_in("float32")
 def run_samples(out: Path, preset: str = "laptop", only: Iterable[str] | None = None) -> pd.DataFrame:
     """One-shot rewrites of two random starter sentences for each new style, by every system or `only` some."""
     arena = on_empathetic(out, preset)

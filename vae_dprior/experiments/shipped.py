@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..core.precision import products_in
 from ..data.corpora import Corpus, load_empathetic, load_fewrel, load_personality, load_requests
 from ..data.words import words
 from ..dprior.model import DPrior
@@ -53,6 +54,7 @@ def train_on_base(
     return model.fit(rows.text, rows.label, steps=steps, checkpoint_dir=folder, resume=True, seed=seed, **keywords)
 
 # %% ../../nbs/experiments/augmentation/01_shipped_model.ipynb #4281ee01
+@products_in("float32")
 def make_shipped(out: Path) -> pd.DataFrame:
     """Train the shipped model into `out`/models/shipped, and write its learning curve to `out`/shipped.json."""
     began = time.monotonic()

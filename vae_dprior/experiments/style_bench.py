@@ -23,7 +23,7 @@ from ..data.style_corpora import DRAWS, SHOTS, StyleSplit
 from ..evaluation.judges import JUDGE_ENCODER, SentenceEmbedder
 from ..evaluation.style_judge import FLUENCY_ENCODER, StyleJudge, TextClassifier, plain_form
 from .benchmark import Bench, toy_corpus
-from .entrants import Entrant, Output
+from .entrants import Entrant, Entry
 from .results import Ledger
 
 # %% ../../nbs/internals/experiments/style_bench.ipynb #76fed7a9
@@ -120,7 +120,7 @@ class StyleBench:
         part = self.styles.name.removesuffix("_style")
         return self.bench.ledger(experiment, field, part=part, **about, judges=judges)
 
-    def rewrite(self, entrant: Entrant, asks: pd.DataFrame, shots: int) -> Output:
+    def rewrite(self, entrant: Entrant, asks: pd.DataFrame, shots: int) -> Entry:
         """An entrant's rewrites of `asks`, from the styles' names and so many examples of each."""
         examples = self.styles.support(self.draw, shots) if shots else None
         return entrant.transfer(asks.source, asks.label, examples=examples, seed=0)

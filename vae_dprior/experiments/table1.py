@@ -19,6 +19,7 @@ from ..baselines.prompting import Prompted, RoundTrip
 from ..baselines.simple import NoAugmentation, RealTexts, Retrieval, Template
 from ..baselines.tuned import EX2, Lambada, Trained
 from ..core.decoding import Decoding
+from ..core.precision import products_in
 from ..data.corpora import load_empathetic
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin
@@ -108,6 +109,7 @@ def plan(name: str, seeds: int) -> Iterator[PlannedEpisode]:
             yield PlannedEpisode(shots, seed, [scorer for scorer, is_wanted in wanted.items() if is_wanted])
 
 
+@products_in("float32")
 def run_table1(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable[str] | None = None) -> pd.DataFrame:
     """Score every method, or `only` some, on Empathetic's test split."""
     bench = on_empathetic(out, preset)
@@ -116,10 +118,11 @@ def run_table1(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable
     for name in list(field if only is None else only):
         entrant = field.pop(name)  # so that one model at a time is in memory
         for shots, seed, scorers in plan(name, seeds):
-            score(bench, ledger, entrant, shots, seed, scorers)
+            score(bench, ledger, entrant, shots=shots, seed=seed, scorers=scorers)
     return summary(pd.DataFrame(ledger.records))
 
 # %% ../../nbs/experiments/augmentation/04_do_texts_help.ipynb #995bae32
+@products_in("float32")
 def run_dev(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Score ours and the nearest rivals on the validation split. The texts are those that `run_table1` uses."""
     bench = on_empathetic(out, preset, "valid")
@@ -128,5 +131,12 @@ def run_dev(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     ledger = bench.ledger("table1-dev", field)
     for entrant in field.values():
         for shots, seed, scorers in plan(entrant.name, seeds):
-            score(bench, ledger, entrant, shots, seed, [name for name in scorers if name in ("tfidf", "embedding")])
+            score(
+                bench,
+                ledger,
+                entrant,
+                shots=shots,
+                seed=seed,
+                scorers=[name for name in scorers if name in ("tfidf", "embedding")],
+            )
     return summary(pd.DataFrame(ledger.records))

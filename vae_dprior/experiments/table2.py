@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..core.precision import products_in
 from .benchmark import score
 from .table1 import NOTHING, entrants, on_empathetic
 
@@ -17,6 +18,7 @@ from .table1 import NOTHING, entrants, on_empathetic
 MEASURES = ["bleu", "wmd", "cosine", "repeats", "near_copies", "words"]
 
 
+@products_in("float32")
 def run_table2(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Measure the one-shot texts of Table 1, and keep the records in its file."""
     bench = on_empathetic(out, preset)

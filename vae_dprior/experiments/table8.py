@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..core.precision import products_in
 from ..data.corpora import Corpus, load_banking77, load_fewrel, load_personality
 from .benchmark import Bench, score, summary, toy_corpus
 from .table1 import NOTHING, OURS, entrants
@@ -19,6 +20,7 @@ from .table1 import NOTHING, OURS, entrants
 METHODS = [NOTHING, "EDA", "retrieval", "prompting", OURS]
 
 
+@products_in("float32")
 def run_table8(
     out: Path, preset: str = "laptop", seeds: int = 3, corpora: Iterable[Corpus] | None = None
 ) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from typing import Any
 import pandas as pd
 import torch
 
-from ..core.backbones import quick_products
 from ..core.checkpoints import load_weights
+from ..core.precision import products_in, quick_products
 from ..core.runtime import seeded
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin, LowPerplexity, NearestToLabel, RandomChoice
@@ -174,6 +174,7 @@ def _measure_latents(bench: Bench, ledger: Ledger, entrant: Entrant) -> None:
     ledger.add_missing(probes, method=entrant.name, scorer="leakage")
 
 # %% ../../nbs/experiments/claims/01_which_parts_matter.ipynb #9defdb0b
+@products_in("float32")
 def run_variants(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable[str] | None = None) -> pd.DataFrame:
     """Train and score every variant, or `only` some."""
     dev = replace(on_empathetic(out, preset, "valid"), texts=4)
@@ -189,8 +190,10 @@ def run_variants(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterab
         recipe = variant_recipe(test, variant, steps)
         entrant = Entrant(name, recipe, options | {"source": variant.source}, new_labels=test.corpus.new_labels)
         for seed in range(seeds):
-            score(dev, dev_ledger, entrant, variant.shots, seed, ["tfidf", "embedding"])
-            score(test, test_ledger, entrant, variant.shots, seed, ["tfidf", "embedding", "diversity"])
+            score(dev, dev_ledger, entrant, shots=variant.shots, seed=seed, scorers=["tfidf", "embedding"])
+            score(
+                test, test_ledger, entrant, shots=variant.shots, seed=seed, scorers=["tfidf", "embedding", "diversity"]
+            )
         if not variant.weights:
             _measure_latents(test, test_ledger, entrant)
     return summary(pd.DataFrame(test_ledger.records), ["scorer"])

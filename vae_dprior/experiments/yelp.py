@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 from transformers import pipeline
 
+from ..core.precision import products_in
 from ..data.style_corpora import TwoLabelCorpus, load_yelp
 from ..data.toy import toy_reviews
 from ..dprior.model import DPrior
@@ -93,11 +94,13 @@ def _run(out: Path, preset: str, experiment: str) -> pd.DataFrame:
     return pd.DataFrame(ledger.records)[["method", "accuracy", "BLEU", "mean", "stock phrase"]]
 
 # %% ../../nbs/experiments/restyling/02_yelp_sentiment.ipynb #891a5a72
+@products_in("float32")
 def run_yelp(out: Path, preset: str = "laptop") -> pd.DataFrame:
     """Score ours, the two cheats and the published outputs on Yelp's test sentences."""
     return _run(out, preset, "yelp")
 
 
+@products_in("float32")
 def run_dev(out: Path, preset: str = "laptop") -> pd.DataFrame:
     """Score ours and the two cheats on some validation sentences."""
     return _run(out, preset, "yelp-dev")

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
 
-from ..core.backbones import load_backbone, pack_linears
+from ..core.backbones import load_backbone
+from ..core.linears import pack_linears
 from ..core.runtime import torch_defaults
 from ..data.corpora import text_key
 from ..data.words import holds_name, words

@@ -125,7 +125,7 @@ def _bias(reading: Reading, vocabulary: Vocabulary, gap: Gap) -> Tensor:
     bias = vocabulary.without(root(word) if word.isalpha() else "")
     bias = bias.masked_fill(~vocabulary.plain, -math.inf)
     bias[reading.language_model.end] = -math.inf
-    bias[_closer(reading, gap)] = _SURE
+    bias[vocabulary.unjoined == _closer(reading, gap)] = _SURE  # some tokenizers join it to a line break
     return bias
 
 
@@ -152,6 +152,7 @@ class Filler(GuidedStepper):
         )
         self.start = context.start[:: self.copies]
         self.end = reading.language_model.end
+        self.unjoined = vocabulary.unjoined.to(device)
         self.starts_word = vocabulary.starts_word.to(device)
         self.closers = torch.tensor([_closer(reading, gap) for gap in gaps], device=device)
         self.is_insertion = torch.tensor([gap.start == gap.stop for gap in gaps], device=device)
@@ -160,7 +161,7 @@ class Filler(GuidedStepper):
 
     def options(self, tokens: Tensor, k: int) -> tuple[Tensor, Tensor]:
         scores, ids = super().options(tokens, k)
-        closes = ids == self.closers[self.kinds, None]
+        closes = self.unjoined[ids] == self.closers[self.kinds, None]
         scores = scores - _SURE * closes
         if self.is_first_step:  # a fill does not go on with the word before it, and an insertion is not empty
             banned = torch.where(closes, self.is_insertion[:, None], ~self.starts_word[ids])
