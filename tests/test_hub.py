@@ -89,7 +89,8 @@ def test_each_answer_of_the_hub_is_named(kind, status, error_code, cause, hub):
 @pytest.mark.parametrize(
     ("status", "cause"), [(403, "refuses access"), (429, "rate limit"), (None, "cannot be reached")]
 )
-def test_a_backbone_that_the_hub_withholds_is_named(status, cause, hub):
+def test_a_backbone_that_the_hub_withholds_is_named(status, cause, hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the client's retries
     hub.status = status
     hub.error_code = None
     with pytest.raises(ValueError, match=f"^The decoder 'someone/model' cannot be loaded: the Hub.*{cause}"):

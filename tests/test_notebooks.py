@@ -17,7 +17,10 @@ import vae_dprior
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
-SLOW_IMPORTS = ["nbdev.test", "seaborn", "sklearn.linear_model", "accelerate", "transformers.modeling_utils"]
+SLOW_IMPORTS = [
+    *("nbdev.test", "seaborn", "sklearn.linear_model", "sklearn.cluster", "accelerate", "onnx", "peft"),
+    *("transformers.models.bert.modeling_bert", "transformers.models.llama.modeling_llama"),
+]
 # A folder imports only from those before it.
 LAYERS = [
     *("errors", "forwarding", "exercises", "data", "core", "latent", "constraints", "metrics"),
@@ -71,13 +74,13 @@ def test_the_sidebar_reaches_every_page():
 def test_folders_import_only_from_earlier_ones():
     checked = 0
     for path, source in modules(ROOT).items():
-        own = Path(path.parts[1]).stem
+        layer = Path(path.parts[1]).stem
         for node in ast.walk(ast.parse(source)):
-            if own in LAYERS and isinstance(node, ast.ImportFrom):
+            if layer in LAYERS and isinstance(node, ast.ImportFrom):
                 outside = node.level == len(path.parts) - 1 or (node.module or "").startswith("vae_dprior.")
                 if outside:
                     used = node.module.removeprefix("vae_dprior.").split(".")[0]
-                    assert LAYERS.index(used) <= LAYERS.index(own), f"{path} imports {used}"
+                    assert LAYERS.index(used) <= LAYERS.index(layer), f"{path} imports {used}"
                     checked += 1
     assert checked > 50
 

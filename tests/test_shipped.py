@@ -50,11 +50,11 @@ def test_the_decoder_listens_to_the_content_latent(model):
         [generator.language_model.tokenize(text) for text in rows.text],
     )
     content, label = latents.content.mean.to(model.device), latents.label.mean.to(model.device)
-    own, other = (
+    matched, other = (
         generator.language_model.nll(generator.context(z, label, list(rows.label)), tokens)
         for z in (content, content.roll(1, 0))
     )
-    assert (other - own).mean() > 3
+    assert (other - matched).mean() > 3
 
 
 def test_the_demos_classifier_learns_from_the_texts(capsys):

@@ -143,17 +143,17 @@ def _run(args: argparse.Namespace) -> None:
 
             print_texts(read_table(args, args.file))
         case "fit":
-            from vae_dprior.commands.fit import fit
+            from vae_dprior.commands.fit import run_fit
 
-            fit(args)
+            run_fit(args)
         case "generate":
-            from vae_dprior.commands.generate import generate
+            from vae_dprior.commands.generate import run_generate
 
-            generate(args)
+            run_generate(args)
         case "transfer":
-            from vae_dprior.commands.transfer import transfer
+            from vae_dprior.commands.transfer import run_transfer
 
-            transfer(args)
+            run_transfer(args)
         case "reproduce":
             reproduce(args)
 

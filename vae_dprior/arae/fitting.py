@@ -135,7 +135,7 @@ def fit_model(
     overwrite: bool,
     seed: int,
 ) -> None:
-    """The work of `ContraARAE.fit`, which describes the arguments."""
+    """The work of ContraARAE.fit, which describes the arguments."""
     began = time.monotonic()
     settings = model.settings
     texts, labels = as_rows(texts, labels)

@@ -53,7 +53,7 @@ class ContraARAE(ContraARAEState):
         """Train from the present weights on texts of exactly two labels, and return the model.
 
         With `validation`, a DataFrame or `(texts, labels)`, it ends with the weights that rewrote those texts best.
-        The other arguments are those of `DPrior.fit`. Bad ones raise `InputError`.
+        The other arguments are those of DPrior.fit. Bad ones raise `InputError`.
         """
         fit_model(
             self,
@@ -83,7 +83,7 @@ class ContraARAE(ContraARAEState):
         """Rewrite each text with the label `to`: a table of source, text, label, score and constraints_held.
 
         `to` is one of the two labels, or one for each text. A Series keeps its index. `score` is the mean
-        log-probability of a rewrite's words. `keep` lists constraints, as in `DPrior.transfer`, that are checked on
+        log-probability of a rewrite's words. `keep` lists constraints, as in DPrior.transfer, that are checked on
         the output: where one breaks, more rewrites are sampled, and `constraints_held` is false if none of those kept
         them all. Without `keep` it is always true, whatever the model trained with.
         `decoding` is "greedy", "nucleus", "beam" or a `Decoding`. Bad arguments raise `InputError`.

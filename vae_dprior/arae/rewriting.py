@@ -75,7 +75,7 @@ def _rewrite_keeping(
 def transfer_texts(
     model: ContraARAEState, request: Request, *, examples: Any, keep: Any, decoding: str | Decoding, seed: int | None
 ) -> pd.DataFrame:
-    """The work of `ContraARAE.transfer`, which describes the arguments."""
+    """The work of ContraARAE.transfer, which describes the arguments."""
     tokenize(model, request.sources)  # to warn of long texts once, and not at every try
     if examples is not None:
         warn("ContraARAE makes no use of examples: it knows only the labels it trained on.")

@@ -28,7 +28,7 @@ class Rewriter(Rival):
     @torch_defaults()
     @torch.no_grad()
     def transfer(self, texts: Any, to: Any, *, examples: Any = None, seed: int | None = None) -> pd.DataFrame:
-        """A table of source, text and label. The arguments are those of `DPrior.transfer`."""
+        """A table of source, text and label. The arguments are those of DPrior.transfer."""
         request = Request.of(texts, to)
         names = names_of(request.asked, self.label_names, None)
         support = group_examples(examples, request.asked)

@@ -69,7 +69,7 @@ class Rival(ABC):
         label_names: Mapping[Any, str] | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """Up to `n` texts for each label, as in `DPrior.generate`. The score is minus a text's rank."""
+        """Up to `n` texts for each label, as in DPrior.generate. The score is minus a text's rank."""
         labels = list(dict.fromkeys(as_labels(labels)))
         names = names_of(labels, self.label_names, label_names)
         support = group_examples(examples, labels)

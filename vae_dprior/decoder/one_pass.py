@@ -28,7 +28,7 @@ def suits_one_pass(language_model: LanguageModel, conditioning: Conditioning, to
 def teacher_force_in_one_pass(
     language_model: LanguageModel, prefix: Tensor, prompts: Sequence[list[int]], texts: Sequence[list[int]]
 ) -> Predictions:
-    """What `LanguageModel.teacher_force` gives for each text, after its prompt and its row of `prefix`."""
+    """What LanguageModel.teacher_force gives for each text, after its prompt and its row of `prefix`."""
     model = language_model.model
     ids, is_real = pad_rows([prompt + text for prompt, text in zip(prompts, texts, strict=True)], model.device)
     inputs = ids[:, :-1]

@@ -25,7 +25,7 @@ class Encoding(NamedTuple):
 
 @torch.no_grad()
 def encode_texts(model: DPriorState, texts: Any, labels: Any, label_names: Mapping[Any, str] | None) -> Encoding:
-    """The work of `DPrior.encode`, which describes the arguments."""
+    """The work of DPrior.encode, which describes the arguments."""
     network = model.network
     texts = as_texts(texts)
     network.pretrained_encoder.warn_of_long(texts, "texts")

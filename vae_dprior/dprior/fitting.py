@@ -127,7 +127,7 @@ def fit_model(
     overwrite: bool,
     seed: int,
 ) -> None:
-    """The work of `DPrior.fit`, which describes the arguments."""
+    """The work of DPrior.fit, which describes the arguments."""
     began = time.monotonic()
     network = model.network
     settings = model.settings

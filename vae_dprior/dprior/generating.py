@@ -110,7 +110,7 @@ def generate_texts(
     share_out: bool,
     on_batch: Callable[[pd.DataFrame], object] | None = None,
 ) -> pd.DataFrame:
-    """The work of `DPrior.generate`, which describes the arguments."""
+    """The work of DPrior.generate, which describes the arguments."""
     labels = list(dict.fromkeys(as_labels(labels)))
     name_of = model._names(labels, label_names)
     examples_of = group_examples(examples, labels)

@@ -73,7 +73,7 @@ def load_model(
     device: str | torch.device | None,
     precision: str,
 ) -> Any:
-    """The work of `DPrior.from_pretrained`, which describes the arguments."""
+    """The work of DPrior.from_pretrained, which describes the arguments."""
     check_precision(precision, choose_device(device))  # here, lest a bad one be taken for a fault in the file
     source = SHIPPED if path is None else path
     config, stored = load_checkpoint(source, "DPrior")

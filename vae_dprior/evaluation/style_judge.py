@@ -72,7 +72,7 @@ def _targets(to: Any, count: int, styles: list[Hashable]) -> list[Hashable]:
 
 # %% ../../nbs/internals/evaluation/style_judge.ipynb #50c9432c
 def _score(judge: "StyleJudge", sources: Any, rewrites: Any, to: Any, references: Iterable[Any]) -> dict[str, float]:
-    """The work of `StyleJudge.score`, which describes the arguments."""
+    """The work of StyleJudge.score, which describes the arguments."""
     sources = as_texts(sources, "sources")
     rewrites = as_list(rewrites, "rewrites")
     to = _targets(to, len(sources), judge.style.labels)

@@ -101,7 +101,7 @@ def _speed(results: Path) -> list[Headline]:
     records = _records(results, "speed").query("size == '135M' and method == 'ours'").set_index("job")
     measures = {
         "generation": ("Speed of writing, without guidance", "CTranslate2 in int8"),
-        "call": ("Speed of a whole `generate` call", "our first release"),
+        "call": ("Speed of a whole call, with quality control", "our first release"),
         "training": ("Speed of training with LoRA", "PEFT"),
     }
     page = "speed/01_generation_and_training"

@@ -161,7 +161,7 @@ def transfer_texts(
     seed: int | None,
     on_batch: Callable[[pd.DataFrame], object] | None = None,
 ) -> pd.DataFrame:
-    """The work of `DPrior.transfer`, which describes the arguments."""
+    """The work of DPrior.transfer, which describes the arguments."""
     constraints = Constraints(() if keep is None else keep)
     names = model._names(request.asked, label_names)
     examples_of = group_examples(examples, request.asked)

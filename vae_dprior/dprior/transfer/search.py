@@ -30,7 +30,7 @@ from .gaps import Gap, Likelihood, Reading, draw_gaps, fill, reread
 # %% ../../../nbs/lessons/26_restyling.ipynb #4d987cb4
 @dataclass(frozen=True)
 class Editing:
-    """How `DPrior.transfer` searches for a rewrite, and what it values in one."""
+    """How DPrior.transfer searches for a rewrite, and what it values in one."""
 
     gaps: int = 16  # tried in a round, for each text
     rounds: int = 2  # the most edits in a text
