@@ -187,6 +187,25 @@ def test_published_outputs_are_joined(put):
         style_corpora.load_empathetic_outputs("test")
 
 
+def test_hwu64(put):
+    for split, text in ("train", "Wake me at six"), ("valid", "any alarms"), ("test", "wake me at six"):
+        put(f"hwu64/{split}/seq.in", text, f"only in {split}")
+        put(f"hwu64/{split}/label", "alarm_set", "alarm_query")
+    hwu = corpora.load_hwu64()
+    assert hwu.train.to_dict("list") == {"text": ["only in train"], "label": ["alarm_query"]}
+    assert sizes(hwu) == (1, 2, 2)
+
+
+def test_stackoverflow(put):
+    put("stackoverflow/title_StackOverflow.txt", *(f"Question {i}" for i in range(20)), "question 0?")
+    put("stackoverflow/label_StackOverflow.txt", *["1"] * 10, *["20"] * 11)
+    titles = corpora.load_stackoverflow()
+    splits = titles.train, titles.valid, titles.test
+    label_of = {text: label for split in splits for text, label in zip(split.text, split.label, strict=True)}
+    assert (label_of["Question 9"], label_of["Question 10"], len(label_of)) == ("wordpress", "magento", 21)
+    assert sum(split.text.str.contains("uestion 0").any() for split in splits) == 1
+
+
 def test_yelp(put):
     for side in "01":
         put(f"yelp/pool/sentiment.dev.{side}", f"kept {side} .", f"test {side}", "... !")
@@ -244,6 +263,8 @@ def test_cola(put):
         ("personality", (20297, 2920, 5812), (21, 14)),
         ("fewrel", (7836, 1120, 2244), (60, 20)),
         ("banking77", (8978, 996, 3080), (40, 37)),
+        ("hwu64", (8953, 1075, 1076), (34, 30)),
+        ("stackoverflow", (13995, 2005, 4000), (10, 10)),
     ],
 )
 def test_real_labelled_corpora(name, rows, labels):

@@ -16,10 +16,6 @@ real = pytest.mark.skipif(not DATA, reason="VAE_DPRIOR_DATA is not set")
 TASKS = load_tasks("all")
 TELLINGS = load_tellings("all")
 NAMES = sorted({as_words(label) for label in [*TASKS.label, *TELLINGS.label]})
-STACK_OVERFLOW = (
-    "wordpress oracle svn apache excel matlab visual-studio cocoa osx bash spring hibernate scala sharepoint ajax qt "
-    "drupal linq haskell magento"
-)
 
 
 def holding(banned):
@@ -67,7 +63,7 @@ def test_dev_data_is_held_back_whole():
 
 def test_no_task_is_about_banking_or_a_scored_tag():
     assert list(TASKS.domain[TASKS.domain.str.contains(r"(?i)\b(?<!food )(?:bank|banking|atm|credit card)\b")]) == []
-    assert holding(STACK_OVERFLOW.split()) == []
+    assert holding(corpora.STACK_OVERFLOW_TAGS) == []
 
 
 @real
@@ -79,10 +75,7 @@ def test_no_name_holds_a_form_of_a_new_feeling():
 @real
 def test_no_name_is_a_scored_intent_or_trait():
     banned = {*corpora.load_banking77().groups, *corpora.load_personality().new_labels}
-    for folder, _, files in os.walk(os.path.join(DATA, "hwu64")):
-        for file in (file for file in files if "label" in file):
-            with open(os.path.join(folder, file), encoding="utf-8") as lines:
-                banned |= set(lines.read().split())
+    banned |= set(corpora.load_hwu64().groups)
     assert len(banned) > 77 + 64
     roots = {name_roots(as_words(name)) for name in banned}
     assert [name for name in NAMES if name_roots(name) in roots] == []

@@ -40,6 +40,7 @@ Experiment = Literal[
     "yelp-dev",
     "growth",
     "intents",
+    "suite",
 ]
 EXPERIMENTS = get_args(Experiment)
 
@@ -90,6 +91,8 @@ def _import_experiment(name: Experiment) -> Callable[..., "pd.DataFrame"]:
             from vae_dprior.experiments.growth import run_growth as run
         case "intents":
             from vae_dprior.experiments.intents import run_intents as run
+        case "suite":
+            from vae_dprior.experiments.suite import run_suite as run
         case _:
             assert_never(name)
     return run
