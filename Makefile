@@ -32,8 +32,8 @@ lint: $(STAMP)  ## ruff on all code, mypy on the library
 	.venv/bin/mypy
 
 bench: $(STAMP)  ## time generation and training against the stock tools, and at ten times the rows, into runs/
+	rm -f runs/speed.json runs/growth.json
 	.venv/bin/vae-dprior reproduce speed --out runs
-	rm -f runs/growth.json
 	.venv/bin/vae-dprior reproduce growth --out runs
 
 vectors: .venv/.en_core_web_lg  ## install the word vectors (425 MB) that the paper's tables need

@@ -7,6 +7,8 @@ import pytest
 
 from vae_dprior import DPrior, LabelMargin, Steering
 from vae_dprior.cli import main
+from vae_dprior.core.int8 import has_int8
+from vae_dprior.core.linears import FrozenLinear
 from vae_dprior.data.corpora import load_starter
 from vae_dprior.dprior.loading import SHIPPED
 from vae_dprior.evaluation.judges import refuse_seen
@@ -35,6 +37,14 @@ def test_it_generates_with_the_settings_that_were_scored(model):
     scored = load_result(RESULTS / "steering.json")[1]["settings"]["parts"]
     for role, default in ("steering", Steering()), ("quality_control", LabelMargin()):
         assert model.network.get_submodule(role).settings() == default.settings() == scored[role]["settings"]
+
+
+@pytest.mark.skipif(not has_int8(), reason="this processor has no int8 products")
+def test_writing_keeps_no_packed_copy_of_the_decoder():
+    fresh = DPrior.from_pretrained(device="cpu")
+    assert len(fresh.generate("shy", 1, candidates=4, seed=0)) == 1
+    layers = [layer for layer in fresh.network.language_model.modules() if isinstance(layer, FrozenLinear)]
+    assert len(layers) > 200 and not any(layer._packs for layer in layers)
 
 
 def test_it_never_saw_a_label_that_it_is_scored_on(model):

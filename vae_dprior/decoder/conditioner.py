@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from ..core.linears import without_packing
 from ..core.parts import Part
 from ..data.inputs import check_count
 from .context import Conditioning
@@ -43,7 +44,7 @@ class PrefixNetwork(Conditioner):
         primer = language_model.ids(
             "Here is one short thing that somebody wrote, in plain everyday words." * self.length
         )
-        with torch.no_grad():
+        with torch.no_grad(), without_packing():
             past = language_model.keys_and_values([primer[: self.length + 1]])
         self.start_from(past[:, :, 0, :, 1:].float(), dim)  # without the first token, which draws outsized attention
 

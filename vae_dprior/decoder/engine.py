@@ -17,7 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.precision import current_precision, products_in
+from ..core.linears import without_packing
+from ..core.precision import current_precision
 from .cache import RoomyLayer, keep_rows, large_empty
 from .context import Context
 from .graph import Graph, cache_names, write_body, write_head
@@ -178,7 +179,7 @@ def is_llama_style(model: Any, slots: int) -> bool:
 
 def _build(model: Any) -> Engine | None:
     ids = torch.arange(100, 108)[None] % model.config.vocab_size
-    with products_in("int8"):
+    with without_packing():
         expected = model(ids, use_cache=False).logits[0].float()
     try:
         engine = Engine(model)

@@ -78,5 +78,7 @@ class Vocabulary:
         """The bias that also forbids each token whose root is `stem`, unless that is empty."""
         bias = self.bias.clone()
         if stem:
-            bias[[token for token, word in self._by_initial[stem[0]] if root(word) == stem]] = -math.inf
+            starts = stem[:2], stem[0] + "y"  # stemming is slow, and keeps the first two letters but for "dying"
+            alike = [(token, word) for token, word in self._by_initial[stem[0]] if word.lower().startswith(starts)]
+            bias[[token for token, word in alike if root(word) == stem]] = -math.inf
         return bias

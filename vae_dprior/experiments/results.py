@@ -111,6 +111,8 @@ class Ledger:
             return
         stored = json.loads(path.read_text(encoding="utf-8"))
         self.records = stored["records"]
+        for record in self.records:
+            record.setdefault("commit", stored["commit"])
         if stored["machine"] != machine():  # the head of the file is about to name this one
             for record in self.records:
                 record.setdefault("machine", stored["machine"])

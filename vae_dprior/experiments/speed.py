@@ -12,9 +12,9 @@ import subprocess
 import tempfile
 import timeit
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,7 +36,7 @@ from ..dprior.loading import SHIPPED
 from ..dprior.model import DPrior
 from ..errors import warn
 from ..evaluation.judges import SentenceEmbedder, nearest_name, refuse_seen
-from .results import checkpoint_hash, save_result
+from .results import Ledger, checkpoint_hash
 from .rounding import PROMPT, gradient_cosine, next_token_kl, reader, sample_texts
 from vae_dprior.experiments.timing import (
     LABELS,
@@ -221,20 +221,22 @@ def _checkpoint_for(decoder: str, folder: Path) -> Path:
     return model.fit(rows.text, rows.label, steps=30, held_out=FEELINGS + REQUESTS, seed=0).save_pretrained(folder)
 
 
-def _jobs(size: str, scratch: Path, candidates: int, steps: int) -> Iterator[list[Record]]:
+def _jobs(size: str, scratch: Path, candidates: int, steps: int) -> dict[str, Callable[[], list[Record]]]:
+    """What runs each job. Nothing is converted or trained until a job needs it."""
     decoder = SIZES[size]
-    converted = convert(decoder, scratch / "converted") if find_spec("ctranslate2") else None
-    checkpoint = _checkpoint_for(decoder, scratch / "model")
-    yield measure_rounding(decoder, converted)
-    if size == "135M":
-        yield compare_fits()
-    yield time_generation(checkpoint, converted, candidates)
-    yield time_training(decoder, steps)
-    yield time_calls(checkpoint, _unpack_release(scratch), n=12)
+    converted = cache(lambda: convert(decoder, scratch / "converted") if find_spec("ctranslate2") else None)
+    checkpoint = cache(lambda: _checkpoint_for(decoder, scratch / "model"))
+    return {
+        "rounding": lambda: measure_rounding(decoder, converted()),
+        **({"fit": compare_fits} if size == "135M" else {}),
+        "generation": lambda: time_generation(checkpoint(), converted(), candidates),
+        "training": lambda: time_training(decoder, steps),
+        "call": lambda: time_calls(checkpoint(), _unpack_release(scratch), n=12),
+    }
 
 
 def run_speed(out: Path, candidates: int = 50, steps: int = 10) -> pd.DataFrame:
-    """Run every job at both sizes. The result file is written after each."""
+    """Run every job at both sizes, but for those that the result file has already."""
     if not find_spec("ctranslate2"):
         warn("CTranslate2 is left out, since it is not installed: pip install ctranslate2.")
     settings = {
@@ -247,10 +249,12 @@ def run_speed(out: Path, candidates: int = 50, steps: int = 10) -> pd.DataFrame:
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "versions": {name: version(name) for name in ("ctranslate2", "onnxruntime", "peft") if find_spec(name)},
     }
-    records: list[Record] = []
+    ledger = Ledger(out / "speed.json", "vae-dprior reproduce speed", settings)
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
-            for job in _jobs(size, Path(scratch), candidates, steps):
-                records += [{"size": size, **record} for record in job]
-                save_result(out / "speed.json", "vae-dprior reproduce speed", settings, records)
-    return pd.DataFrame(records).drop(columns=["runs", "setting"], errors="ignore")
+            for job, run in _jobs(size, Path(scratch), candidates, steps).items():
+                if ledger.has(size=size, job=job):
+                    continue
+                for record in run():
+                    ledger.add(size=size, **record)
+    return pd.DataFrame(ledger.records).drop(columns=["runs", "setting", "commit", "machine"], errors="ignore")
