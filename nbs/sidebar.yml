@@ -36,7 +36,7 @@ website:
           - section: baselines
             contents: internals/baselines/*
           - section: evaluation
-            contents: internals/evaluation/*
+            contents: internals/evaluation/**
           - section: experiments
             contents: internals/experiments/*
           - section: commands

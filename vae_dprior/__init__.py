@@ -16,6 +16,7 @@ _HOMES = {
     "data.files": ["read_texts"],
     "errors": ["InputError"],
     "evaluation.compare": ["compare"],
+    "evaluation.evaluate": ["evaluate"],
     "evaluation.augmenter": ["Augmenter"],
     "evaluation.plots": ["plot_losses", "plot_comparison"],
     "evaluation.explorer": ["explore"],
@@ -84,6 +85,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .errors import InputError as InputError
     from .evaluation.augmenter import Augmenter as Augmenter
     from .evaluation.compare import compare as compare
+    from .evaluation.evaluate import evaluate as evaluate
     from .evaluation.explorer import explore as explore
     from .evaluation.latents import interpolate as interpolate
     from .evaluation.plots import plot_losses as plot_losses, plot_comparison as plot_comparison

@@ -23,7 +23,7 @@ def _is_list(file: str) -> bool:
 
 def input_files(args: Namespace) -> list[str]:
     """The files that a command reads."""
-    files = [vars(args).get("file"), vars(args).get("examples")]
+    files = [vars(args).get(name) for name in ("file", "examples", "added", "test")]
     return [file for file in files if file]
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..data.corpora import split_by_text, without_texts
-from ..data.inputs import as_labels, as_list, as_rows, check_count, name_of, table_rows
+from ..data.inputs import as_labels, as_list, as_seeds, as_table, check_count, name_of
 from ..errors import InputError
 from .fewshot import AllAtOnce, Episode, Scorer, embedding_classifier, tfidf_classifier
 from .judges import refuse_seen
@@ -56,11 +56,6 @@ def _scorer(classifier: Any) -> Scorer:
         raise InputError(f"classifier must be 'tfidf', 'embedding' or a scikit-learn classifier, not {classifier!r}.")
     return AllAtOnce(classifier)
 
-
-def _table(rows: Any, what: str) -> pd.DataFrame:
-    texts, labels = as_rows(*table_rows(rows, what))
-    return pd.DataFrame({"text": texts, "label": labels})
-
 # %% ../../nbs/internals/evaluation/compare.ipynb #2ced10dd
 def _new_labels(given: Any, train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
     """The `given` labels, or else half of those in `train`, always the same half."""
@@ -76,11 +71,6 @@ def _new_labels(given: Any, train: pd.DataFrame, test: pd.DataFrame) -> list[Has
         if not test.label.eq(label).any():
             raise InputError(f"The new label {label!r} has no test texts.")
     return labels
-
-
-def _seeds(given: int | Iterable[int]) -> list[int]:
-    seeds = given if isinstance(given, Iterable) else range(check_count(given, "seeds"))
-    return [check_count(seed, "A seed", least=0, most=2**32 - 1) for seed in seeds]
 
 
 def _trained(name: str, method: Any, base: pd.DataFrame, held_out: list[str], options: Mapping[str, Any]) -> Any:
@@ -129,18 +119,18 @@ def compare(
     """
     methods = _named(methods)
     scorer = _scorer(classifier)
-    train = _table(train, "train")
+    train = as_table(train, "train")
     n = check_count(n, "n")
     if test is None:
         train, test = split_by_text(train, 0.3)
     else:
-        test = _table(test, "test")
+        test = as_table(test, "test")
     new_labels = _new_labels(new_labels, train, test)
     train = without_texts(train, test.text)
     shots = [check_count(k, "shots", least=0) for k in as_list(shots, "shots")]
     episodes = {
         (k, seed): Episode.draw(train, test, new_labels, shots=k, seed=seed, label_names=label_names)
-        for k, seed in product(shots, _seeds(seeds))
+        for k, seed in product(shots, as_seeds(seeds))
     }
     new_names = [name_of(label, label_names or {}) for label in new_labels]
     for name, method in methods.items():

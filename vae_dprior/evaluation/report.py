@@ -6,8 +6,6 @@
 __all__ = ['NOTES', 'Sampler', 'Report', 'Measurements', 'measure', 'report']
 
 # %% ../../nbs/internals/evaluation/report.ipynb #6b7e085c
-import base64
-import io
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from ..core.display import as_typed
+from ..core.display import as_typed, figure_html, table_html
 from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import as_rows, check_count, names_of
 from ..dprior.model import DPrior
@@ -49,14 +47,6 @@ NOTES = {
 }
 
 # %% ../../nbs/internals/evaluation/report.ipynb #42a465e8
-def _table_html(table: pd.DataFrame) -> str:
-    """A table aligned to the left, with its cells and headings escaped."""
-    style = table.style.format(escape="html")
-    style = style.format_index(escape="html", axis=0).format_index(escape="html", axis=1)
-    style = style.set_table_styles([{"selector": "th, td", "props": "text-align: left"}])
-    return style.set_uuid("report").to_html()  # a fixed id, so that the same report gives the same HTML
-
-
 @dataclass(repr=False)
 class Report:
     """`measures` by name, the 95% `intervals` of ε, the t-SNE `points` of both priors, and a `grid` of texts."""
@@ -85,13 +75,10 @@ class Report:
     def _picture_html(self) -> str:
         figure = Figure(figsize=(5, 3), dpi=80, layout="constrained")
         self.plot(figure.subplots())
-        image = io.BytesIO()
-        figure.savefig(image, format="png")
-        source = base64.b64encode(image.getvalue()).decode()
-        return f'<img alt="Draws from both priors" style="max-width: 100%" src="data:image/png;base64,{source}">'
+        return figure_html(figure, "Draws from both priors")
 
     def _repr_html_(self) -> str:
-        return as_typed(_table_html(self.table()) + self._picture_html() + _table_html(self.grid))
+        return as_typed(table_html(self.table(), "report") + self._picture_html() + table_html(self.grid, "report"))
 
 # %% ../../nbs/internals/evaluation/report.ipynb #ac75c871
 Sampler = Callable[[int], Tensor]
