@@ -131,9 +131,9 @@ def test_two_rows_train_and_numbers_stay_numbers(constraints):
     assert out.label.tolist() == [0] and out.text[0].strip()
 
 
-def test_a_long_text_is_cut_with_one_warning(model):
+def test_a_long_text_is_cut_for_encoding_with_one_warning(model):
     with pytest.warns(UserWarning, match="1 of 2 texts were cut") as caught:
-        assert len(model.transfer(["so " * 500, "Short."], "positive", keep="length")) == 2
+        assert len(model.encode(["so " * 500, "Short."])) == 2
     assert len(caught) == 1
 
 

@@ -40,13 +40,11 @@ def test_labels_keep_their_type_and_examples_may_be_a_list(trained):
     assert not shown.score.equals(bare.score)
 
 
-def test_odd_texts_come_back_and_the_far_end_of_a_long_one_is_kept(trained):
-    odd = ["😀", "...", "x" * 3000, "so " * 200 + "Zoë’s café"]
-    with pytest.warns(UserWarning, match="2 of 4 texts run past") as caught:
+def test_texts_with_no_word_that_fits_come_back_with_one_warning(trained):
+    odd = ["😀", "...", "x" * 3000, "Zoë’s café was shut."]
+    with pytest.warns(UserWarning, match="cannot read all or part of 3 of 4 texts") as caught:
         out = trained.transfer(odd, "calm", method=QUICK, seed=0)
-    assert (
-        len(caught) == 1 and out.text.str.len().all() and out.text[2] == odd[2] and out.text[3].endswith("Zoë’s café")
-    )
+    assert len(caught) == 1 and out.text[:3].tolist() == odd[:3]
 
 
 def test_a_model_that_knows_only_the_target_still_rewrites(rows):

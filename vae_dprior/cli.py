@@ -100,6 +100,14 @@ def _define_transfer(command: argparse.ArgumentParser) -> None:
         help="what must not change: length (under ten words, or not), pronoun (has I or my, or not), and with spaCy "
         "adjectives, height, proper_nouns. constraints_held reports on these alone",
     )
+    command.add_argument(
+        "--protect",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a word or phrase to keep as it is spelt; may be repeated. Placeholders, links, addresses, ids, amounts, "
+        "handles, hashtags and layout are always kept",
+    )
     _add_writing_flags(command)
 
 

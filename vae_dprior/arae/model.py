@@ -7,6 +7,7 @@ __all__ = ['ContraARAE']
 
 # %% ../../nbs/internals/arae/model.ipynb #a63a53a6
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,6 +80,7 @@ class ContraARAE(ContraARAEState):
         keep: Any = (),
         decoding: str | Decoding = "greedy",
         seed: int | None = None,
+        protect: str | Iterable[str] | None = None,
     ) -> pd.DataFrame:
         """Rewrite each text with the label `to`: a table of source, text, label, score and constraints_held.
 
@@ -86,9 +88,13 @@ class ContraARAE(ContraARAEState):
         log-probability of a rewrite's words. `keep` lists constraints, as in DPrior.transfer, that are checked on
         the output: where one breaks, more rewrites are sampled, and `constraints_held` is false if none of those kept
         them all. Without `keep` it is always true, whatever the model trained with.
-        `decoding` is "greedy", "nucleus", "beam" or a `Decoding`. Bad arguments raise `InputError`.
+        `decoding` is "greedy", "nucleus", "beam" or a `Decoding`.
+
+        A text is rewritten sentence by sentence. It keeps all that DPrior.transfer keeps, with the string or strings
+        in `protect`, and also every word that the model does not know. A sentence with no known word comes back
+        unchanged, with one warning. Bad arguments raise `InputError`.
         """
-        request = Request.of(texts, to)
+        request = Request.of(texts, to, protect)
         return transfer_texts(self, request, examples=examples, keep=keep, decoding=decoding, seed=seed)
 
     @torch_defaults()

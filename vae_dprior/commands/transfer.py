@@ -11,6 +11,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Hashable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from safetensors import SafetensorError, safe_open
@@ -27,7 +28,7 @@ from vae_dprior.commands.arguments import (
 )
 from .output import Output
 from ..core.checkpoints import CONFIG, WEIGHTS, find_checkpoint
-from ..data.inputs import as_labels
+from ..data.inputs import as_labels, as_texts
 from ..dprior.model import DPrior
 
 # %% ../../nbs/internals/commands/transfer.ipynb #598a100a
@@ -50,7 +51,7 @@ def _load_model(source: str | None, precision: str) -> DPrior | ContraARAE:
     return DPrior.from_pretrained(folder, precision=precision)
 
 # %% ../../nbs/internals/commands/transfer.ipynb #eba9d562
-CHUNK_SIZE = 4096  # a whole number of ContraARAE's batches, so that each holds the same texts as in one call
+CHUNK_SIZE = 4096  # a whole number of ContraARAE's batches, so that single sentences are batched as in one call
 
 
 def _transfer_in_chunks(
@@ -60,22 +61,23 @@ def _transfer_in_chunks(
     *,
     examples: pd.DataFrame | None,
     keep: list[str],
+    protect: list[str],
     seed: int | None,
     on_batch: Callable[[pd.DataFrame], object],
 ) -> pd.DataFrame:
     """What `model.transfer` gives. On the way, `on_batch` gets the first rewrites of each chunk of the sources."""
-    model.transfer([], to, examples=examples, keep=keep, seed=seed)  # checks the arguments
+    model.transfer([], to, examples=examples, keep=keep, seed=seed, protect=protect)  # checks the arguments
     chunks = []
     for start in range(0, len(sources), CHUNK_SIZE):
         chunk = sources.iloc[start : start + CHUNK_SIZE]
         if keep:
             with warnings.catch_warnings(action="ignore"):  # the last call gives them
-                drafts = model.transfer(chunk, to, seed=seed)
+                drafts = model.transfer(chunk, to, seed=seed, protect=protect)
             on_batch(drafts.assign(constraints_held=None))
         else:
-            chunks.append(model.transfer(chunk, to, seed=seed))
+            chunks.append(model.transfer(chunk, to, seed=seed, protect=protect))
             on_batch(chunks[-1])
-    return pd.concat(chunks) if chunks else model.transfer(sources, to, keep=keep, seed=seed)
+    return pd.concat(chunks) if chunks else model.transfer(sources, to, keep=keep, seed=seed, protect=protect)
 
 # %% ../../nbs/internals/commands/transfer.ipynb #1b7eb21f
 def run_transfer(args: Namespace) -> None:
@@ -86,16 +88,14 @@ def run_transfer(args: Namespace) -> None:
     sources = read_table(args, args.file).text
     examples = read_examples(args, [to])
     keep = split_at_commas(args.keep)
+    protect = as_texts(args.protect, "--protect")
     model = _load_model(args.model, args.precision)
     with output:
+        options: dict[str, Any] = {"examples": examples, "keep": keep, "protect": protect, "seed": args.seed}
         if isinstance(model, ContraARAE):
             to = as_known(to, model.labels)
-            rewrites = _transfer_in_chunks(
-                model, sources, to, examples=examples, keep=keep, seed=args.seed, on_batch=output.part.add
-            )
+            rewrites = _transfer_in_chunks(model, sources, to, on_batch=output.part.add, **options)
         else:
             names = with_string_keys(model.label_names) | names
-            rewrites = model.transfer(
-                sources, to, examples=examples, keep=keep, label_names=names, seed=args.seed, on_batch=output.part.add
-            )
+            rewrites = model.transfer(sources, to, label_names=names, on_batch=output.part.add, **options)
         output.finish(rewrites)

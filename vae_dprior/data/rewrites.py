@@ -8,7 +8,7 @@ __all__ = ['WINDOW', 'Request', 'pieces', 'is_word', 'changes', 'added_phrases']
 # %% ../../nbs/internals/data/rewrites.ipynb #636b7d3f
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .inputs import as_labels, as_texts, label_column
+from .protection import NOTHING, Protection
 from ..errors import InputError
 
 # %% ../../nbs/internals/data/rewrites.ipynb #d9f358f6
@@ -27,9 +28,10 @@ class Request:
     labels: list[Hashable]
     index: pd.Index | None
     asked: list[Hashable]  # the distinct labels, even if there are no sources
+    protection: Protection = NOTHING  # what the rewrites of our two models must keep
 
     @classmethod
-    def of(cls, texts: Any, to: Any) -> "Request":
+    def of(cls, texts: Any, to: Any, protect: Any = None) -> "Request":
         """Check what a caller passed. `to` is one label, or one for each text."""
         sources = as_texts(texts)
         labels = as_labels(to)
@@ -40,6 +42,16 @@ class Request:
             labels=labels * len(sources) if len(labels) == 1 else labels,
             index=texts.index if isinstance(texts, pd.Series) else None,
             asked=list(dict.fromkeys(labels)),
+            protection=Protection.of(protect),
+        )
+
+    def take(self, rows: Sequence[int]) -> "Request":
+        """Some rows of the request, under the index that they have in the whole answer."""
+        return replace(
+            self,
+            sources=[self.sources[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            index=pd.Index(rows) if self.index is None else self.index[list(rows)],
         )
 
     def answer(self, rewrites: Sequence[tuple[str, float]], held: Sequence[bool]) -> pd.DataFrame:

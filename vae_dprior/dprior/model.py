@@ -200,6 +200,7 @@ class DPrior(DPriorState):
         method: str | Editing | Restyler | None = None,
         seed: int | None = None,
         on_batch: Callable[[pd.DataFrame], object] | None = None,
+        protect: str | Iterable[str] | None = None,
     ) -> pd.DataFrame:
         """Rewrite each text in the style `to`: a table of source, text, label, score and constraints_held.
 
@@ -209,10 +210,15 @@ class DPrior(DPriorState):
         `constraints_held` is false where no rewrite that kept all of `keep` was found. `method` is "edits", which
         changes a few words, an `Editing`, "latents", the paper's way, which writes each text anew, or a `Restyler`.
         By default it is the model's restyler, which edits unless you gave it another.
-        `on_batch` is called with the rows of each batch as it ends, as drafts that the last choice may change.
+        `on_batch` is called with the rows that each batch finishes, as drafts that the last choice may change.
+
+        Every method keeps placeholders, links, addresses, ids, amounts, handles and hashtags, the string or strings
+        in `protect`, and line breaks, tabs and list marks. A text is rewritten sentence by sentence, and a sentence
+        stays as it was if no rewrite keeps all that. `score` is the mean over the rewritten sentences, or minus
+        infinity if there is none. Text outside the Latin script comes back unchanged, with one warning.
         Bad arguments raise `InputError`.
         """
-        request = Request.of(texts, to)
+        request = Request.of(texts, to, protect)
         with self._products(delicate=True):
             return transfer_texts(
                 self,

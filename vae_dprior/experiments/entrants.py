@@ -19,6 +19,7 @@ from ..core.decoding import Decoding
 from ..core.parts import Part
 from ..core.precision import quick_products
 from ..data.atomic import replacing
+from ..data.by_sentence import whole_texts
 from ..dprior.model import DPrior
 from ..dprior.saved_parts import describe_parts
 from ..dprior.transfer.search import Editing
@@ -76,8 +77,9 @@ class Entrant:
         return self._output("generate", labels, n, **self.options, **options)
 
     def transfer(self, sources: Any, to: Any, **options: Any) -> Entry:
-        """The method's rewrites of `sources`, in their order."""
-        return self._output("transfer", sources, to, **self.options, **options)
+        """The method's rewrites of `sources`, in their order. As in the papers, each is rewritten whole."""
+        with whole_texts():
+            return self._output("transfer", sources, to, **self.options, **options)
 
     def _output(self, action: str, *arguments: Any, **options: Any) -> Entry:
         key = cache_key(writing_settings(self.recipe.method), action, arguments, sorted(options.items()))

@@ -99,15 +99,30 @@ def _gap_at(text: int, parts: Sequence[str], seed: int, left: float, right: floa
     return Gap(text, start=max(start, 0), stop=stop, seed=seed)
 
 
-def draw_gaps(text: int, parts: Sequence[str], evidence: Tensor, count: int, ending: float) -> list[Gap]:
-    """Gaps around pieces that are drawn by their `evidence`. A share `ending` of them are at the text's end."""
-    is_mark = torch.tensor([not is_word(piece) for piece in parts])
-    word_weights = evidence.masked_fill(is_mark, -math.inf).softmax(dim=0)
+def _trim(gap: Gap, protected: Sequence[int]) -> Gap:
+    """A gap cut back to the protected pieces on either side of its seed."""
+    if gap.seed is None:
+        return gap
+    starts = [position + 1 for position in protected if position < gap.seed]
+    stops = [position for position in protected if position > gap.seed]
+    return gap._replace(start=max([gap.start, *starts]), stop=min([gap.stop, *stops]))
+
+
+def draw_gaps(
+    text: int, parts: Sequence[str], evidence: Tensor, count: int, ending: float, protected: Sequence[int] = ()
+) -> list[Gap]:
+    """Gaps around pieces that are drawn by their `evidence`. A share `ending` of them are at the text's end.
+
+    `protected` has the positions of the pieces to leave alone.
+    """
+    is_no_seed = torch.tensor([not is_word(piece) or i in protected for i, piece in enumerate(parts)])
+    word_weights = evidence.masked_fill(is_no_seed, -math.inf).softmax(dim=0)
     weights = torch.cat([(1 - ending) * word_weights, evidence.new_tensor([ending])])
     weights = weights.nan_to_num() + 1e-9  # a text may have no word
     seeds = weights.multinomial(count, replacement=True, generator=rng(weights.device)).tolist()
     edges = torch.rand(count, 2, generator=rng()).tolist()
-    return [_gap_at(text, parts, seed, left, right) for seed, (left, right) in zip(seeds, edges, strict=True)]
+    gaps = [_gap_at(text, parts, seed, left, right) for seed, (left, right) in zip(seeds, edges, strict=True)]
+    return [_trim(gap, protected) for gap in gaps]
 
 # %% ../../../nbs/lessons/25_gaps.ipynb #96362c85
 LONGEST_FILL = 12  # tokens

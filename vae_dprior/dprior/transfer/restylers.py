@@ -90,7 +90,7 @@ class EditRestyler(Restyler):
 class LatentRestyler(Restyler):
     """The paper's way: beam search from the source's content latent and the target's label.
 
-    Where that breaks a constraint, `tries` samples are drawn as well.
+    Where that breaks a constraint or loses a protected span, `tries` samples are drawn as well.
     """
 
     def __init__(self, tries: int = 8) -> None:
@@ -102,7 +102,7 @@ class LatentRestyler(Restyler):
         return max(1, ROWS // (2 * self.tries))
 
     def _write(self, jobs: Sequence[Job], tools: Tools, decoding: Decoding) -> list[list[Rewrite]]:
-        """For each job one rewrite, scored by its mean log-probability; or none, if it is unreadable."""
+        """For each job one rewrite, scored by its mean log-probability; or none, if it is unusable."""
         network = tools.network
         token_vectors = network.pretrained_encoder.read(["".join(job.parts) for job in jobs])
         draws = Draws(
@@ -120,7 +120,7 @@ class LatentRestyler(Restyler):
         held = tools.constraints.held([job.text(job.parts) for job in jobs], texts)
         rewrites: list[list[Rewrite]] = [[] for _ in jobs]
         for i, line in enumerate(lines):
-            if is_readable(line):
+            if is_readable(line) and jobs[i].is_kept_by(texts[i]):
                 rewrites[i].append(Rewrite(held=held[i], score=-costs[i] / len(tokens[i]), text=texts[i]))
         return rewrites
 

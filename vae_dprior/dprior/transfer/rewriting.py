@@ -8,7 +8,7 @@ __all__ = ['NEAREST_LABELS', 'BatchHook', 'Transfer', 'transfer_texts']
 # %% ../../../nbs/internals/dprior/transfer/rewriting.ipynb #add42cb3
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
@@ -22,8 +22,11 @@ from tqdm import tqdm
 from ...constraints.bins import Constraints
 from ...core.randomness import draws_privately
 from ...core.runtime import seeded
+from ...data.by_sentence import Drafts, Outcome, Rules, Sentences
 from ...data.inputs import group_examples
+from ...data.protection import NOTHING, Protection
 from ...data.rewrites import Request, pieces
+from ...data.sentences import is_mostly_latin
 from ...data.words import as_words
 from ...decoder.prompt import NO_NAME
 from ..encoders import by_length
@@ -32,7 +35,6 @@ from ..state import DPriorState
 from .gaps import spell
 from .restylers import EditRestyler, Restyler, Tools, restyler_for
 from .search import Editing, Job, Rewrite
-from ...errors import warn
 
 # %% ../../../nbs/internals/dprior/transfer/rewriting.ipynb #b131af2b
 NEAREST_LABELS = 20  # the origin is one of so many labels whose names are nearest the target
@@ -64,6 +66,11 @@ class Transfer(Tools):
         parts = [piece for piece, count in zip(parts, tokens_so_far, strict=True) if count < self.max_tokens]
         return parts, text[len("".join(parts)) :]
 
+    def fits(self, source: str) -> bool:
+        """Whether all of a source is within `max_tokens`."""
+        _, rest = self._window(source)
+        return not rest
+
     @cached_property
     def _row_of(self) -> dict[str, int]:
         """The row of each training label, by its name in lower-case words."""
@@ -82,7 +89,7 @@ class Transfer(Tools):
             return len(fits) - 1
         return int(fits.masked_fill(~candidates, -math.inf).argmax())
 
-    def jobs(self, sources: Sequence[str], targets: Sequence[Target]) -> list[Job]:
+    def jobs(self, sources: Sequence[str], targets: Sequence[Target], protection: Protection = NOTHING) -> list[Job]:
         """Each source with its origin."""
         network = self.network
         names = [*self.prototypes, NO_NAME]  # the last is for a model that knows no other label
@@ -100,53 +107,51 @@ class Transfer(Tools):
                 poles = torch.stack([target.mean, means[row]])
             parts, rest = self._window(source)
             origin = Target(name=names[row], examples=[], mean=means[row])
-            jobs.append(Job(parts=parts, rest=rest, target=target, origin=origin, poles=poles))
+            jobs.append(Job(parts=parts, rest=rest, target=target, origin=origin, poles=poles, protection=protection))
         return jobs
 
     @torch.inference_mode()
     def candidates(
-        self, jobs: Sequence[Job], method: Restyler | Editing, on_batch: BatchHook | None = None
+        self,
+        jobs: Sequence[Job],
+        method: Restyler | Editing,
+        on_batch: BatchHook | None = None,
+        blocks: Sequence[Sequence[int]] | None = None,
     ) -> list[list[Rewrite]]:
-        """At least one rewrite for each job."""
+        """At least one rewrite for each job. `blocks` are groups of the jobs' positions, to work through in turn."""
         restyler = method if isinstance(method, Restyler) else EditRestyler(method)
         candidates = [[Rewrite(held=True, score=-math.inf, text=job.text(job.parts))] for job in jobs]
-        with tqdm(total=len(jobs), desc="Rewriting", unit=" texts", delay=2, leave=False) as bar:
-            for batch in by_length([range(len(job.parts)) for job in jobs], restyler.batch_size):
+        batches = []
+        for block in blocks or [range(len(jobs))]:
+            for batch in by_length([range(len(jobs[i].parts)) for i in block], restyler.batch_size):
+                batches.append([block[i] for i in batch])
+        with tqdm(total=len(jobs), desc="Rewriting", unit=" sentences", delay=2, leave=False) as bar:
+            for batch in batches:
                 rows = [i for i in batch if jobs[i].parts]
                 if rows:
                     for i, rewrites in zip(rows, restyler.rewrites([jobs[i] for i in rows], self), strict=True):
-                        candidates[i] = rewrites or candidates[i]
+                        usable = [rewrite for rewrite in rewrites if jobs[i].is_kept_by(rewrite.text)]
+                        candidates[i] = usable or candidates[i]
                 if on_batch is not None:
-                    on_batch(list(batch), [max(candidates[i]) for i in batch])
+                    on_batch(batch, [max(candidates[i]) for i in batch])
                 bar.update(len(batch))
         return candidates
 
     def best(
-        self, sources: Sequence[str], targets: Sequence[Target], restyler: Restyler, on_batch: BatchHook | None = None
+        self, sentences: Sentences, targets: Sequence[Target], restyler: Restyler, on_batch: BatchHook | None = None
     ) -> list[Rewrite]:
-        """One rewrite for each source."""
-        jobs = self.jobs(sources, targets) if sources else []
-        too_long = sum(bool(job.rest) for job in jobs)
-        if too_long:
-            warn(f"{too_long} of {len(jobs)} texts run past max_tokens={self.max_tokens}; the rest is left as it was.")
-        return restyler.choose(sources, self.candidates(jobs, restyler, on_batch))
+        """One rewrite for each sentence."""
+        jobs = self.jobs(sentences.sources, targets, sentences.protection) if targets else []
+        return restyler.choose(sentences.sources, self.candidates(jobs, restyler, on_batch, sentences.blocks()))
 
 # %% ../../../nbs/internals/dprior/transfer/rewriting.ipynb #d2e9b1b1
-def _as_table(request: Request, best: Sequence[Rewrite]) -> pd.DataFrame:
-    return request.answer([(rewrite.text, rewrite.score) for rewrite in best], [rewrite.held for rewrite in best])
+def _outcomes(positions: Sequence[int], best: Sequence[Rewrite]) -> dict[int, Outcome]:
+    outcomes = [Outcome(text=rewrite.text, score=rewrite.score, held=rewrite.held) for rewrite in best]
+    return dict(zip(positions, outcomes, strict=True))
 
 
-def _hand_over(
-    on_batch: Callable[[pd.DataFrame], object], request: Request, rows: list[int], best: list[Rewrite]
-) -> None:
-    """Call `on_batch` with some rows of the answer, under the index that they will have there."""
-    batch = replace(
-        request,
-        sources=[request.sources[row] for row in rows],
-        labels=[request.labels[row] for row in rows],
-        index=pd.Index(rows) if request.index is None else request.index[rows],
-    )
-    on_batch(_as_table(batch, best))
+def _add_drafts(drafts: Drafts, positions: list[int], best: list[Rewrite]) -> None:
+    drafts.add(_outcomes(positions, best))
 
 
 @torch.no_grad()
@@ -167,9 +172,12 @@ def transfer_texts(
     examples_of = group_examples(examples, request.asked)
     restyler = model.network.restyler if method is None else restyler_for(method)
     model._check_ready(examples_of)
-    hook = None if on_batch is None else partial(_hand_over, on_batch, request)
+    held = constraints.held if constraints.functions else None
     with seeded(seed, private=draws_privately(model.network, restyler)):
         target_of = {label: Target.of(model.network, names[label], examples_of[label]) for label in request.asked}
-        targets = [target_of[label] for label in request.labels]
-        best = Transfer.of(model, constraints).best(request.sources, targets, restyler, hook)
-    return _as_table(request, best)
+        transfer = Transfer.of(model, constraints)
+        sentences = Sentences(request, Rules(can_read=is_mostly_latin, fits=transfer.fits, held=held))
+        targets = [target_of[label] for label in sentences.labels]
+        hook = None if on_batch is None else partial(_add_drafts, Drafts(sentences, on_batch))
+        best = transfer.best(sentences, targets, restyler, hook)
+    return sentences.answer(_outcomes(range(len(targets)), best))

@@ -21,6 +21,7 @@ from torch.nn.functional import cosine_similarity, logsigmoid
 
 from ...constraints.bins import Constraints
 from ...data.inputs import check_count, check_number
+from ...data.protection import NOTHING, Protection
 from ...data.rewrites import added_phrases, changes, is_word, pieces
 from ...decoder.vocabulary import Vocabulary
 from ..network import Network
@@ -86,10 +87,15 @@ class Job(NamedTuple):
     target: Target
     origin: Target
     poles: Tensor  # (2, d): where the two labels lie in the label space
+    protection: Protection = NOTHING
 
     def text(self, parts: Sequence[str]) -> str:
         """The whole text, with `parts` in place of the source's."""
         return ("".join(parts) + self.rest).strip()
+
+    def is_kept_by(self, rewrite: str) -> bool:
+        """Whether a rewrite has all the source's protected spans."""
+        return self.protection.keeps(self.text(self.parts), rewrite)
 
 # %% ../../../nbs/lessons/26_restyling.ipynb #6fca23f7
 NATS_A_TOKEN = 3.0  # about what an ordinary token costs
@@ -199,13 +205,14 @@ class Search:
         """Draw and fill gaps in the drafts. Returns the tidy edits that give a new text."""
         gaps = []
         for i, state in enumerate(states):
-            gaps += draw_gaps(i, state.draft, reading.evidence(i), self.editing.gaps, self.editing.ending)
+            protected = state.job.protection.protected_pieces(state.draft)
+            gaps += draw_gaps(i, state.draft, reading.evidence(i), self.editing.gaps, self.editing.ending, protected)
         edits = {}
         for gap, parts in zip(gaps, fill(reading, self.vocabulary, gaps, self.editing.guidance), strict=True):
             state = states[gap.text]
             if parts and is_tidy(state.draft, parts):
                 text = state.job.text(parts)
-                if text != state.source and text not in state.rewrites:
+                if text != state.source and text not in state.rewrites and state.job.is_kept_by(text):
                     edits[gap.text, text] = Edit(state, gap, parts, text)  # two gaps may give one text
         return list(edits.values())
 
