@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/internals/commands/reproduce.ipynb #fb257a64
 Experiment = Literal[
     "shipped",
+    "feelings",
     "steering",
     "steering-dev",
     "steering-training",
@@ -50,6 +51,8 @@ def _import_experiment(name: Experiment) -> Callable[..., "pd.DataFrame"]:
     run: Callable[..., pd.DataFrame]
     match name:
         case "shipped":
+            from vae_dprior.experiments.general import make_general as run
+        case "feelings":
             from vae_dprior.experiments.shipped import make_shipped as run
         case "steering":
             from vae_dprior.experiments.steering import run_test as run

@@ -8,13 +8,17 @@ __all__ = ['Generator']
 # %% ../../nbs/internals/decoder/generator.ipynb #7048f84f
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from ..core.precision import current_precision
+from .brief import Brief
 from .conditioner import Conditioner, PrefixNetwork
 from .context import Conditioning, Context
+from .engine import is_llama_style
 from .language_model import LanguageModel, Predictions
 from .one_pass import suits_one_pass, teacher_force_in_one_pass
+from .packing import teacher_force_packed
 from .prompt import Prompt
 from ..errors import InputError
 
@@ -36,25 +40,30 @@ class Generator(nn.Module):
         conditioner.attach(language_model, dim)
         return cls(language_model, Prompt(prompt), conditioner)
 
-    def context(self, content: Tensor, label: Tensor, names: Sequence[str]) -> Context:
+    def context(self, content: Tensor, label: Tensor, names: Sequence[str | Brief]) -> Context:
         """A row of context for each name. With twice as many names as latents, each latent serves two in turn."""
         return self.language_model.context(self._prompts(names), self._conditioning(content, label))
 
     def teacher_force(
-        self, content: Tensor, label: Tensor, names: Sequence[str], texts: list[list[int]]
+        self, content: Tensor, label: Tensor, names: Sequence[str | Brief], texts: list[list[int]]
     ) -> Predictions:
         """Predict every token of each tokenised text from its latents, its label's name and the tokens before it."""
         language_model = self.language_model
-        if current_precision() == "float32":  # one pass adds in another order, so a seed would give other weights
-            return language_model.teacher_force(self.context(content, label, names), texts)
         conditioning = self._conditioning(content, label)
         prompts = self._prompts(names)
         longest = max(map(len, prompts)) + max(map(len, texts))
-        if conditioning.prefix is not None and suits_one_pass(language_model, conditioning, longest):
-            return teacher_force_in_one_pass(language_model, conditioning.prefix, prompts, texts)
+        prefix, soft_tokens = conditioning
+        is_rounded = current_precision() != "float32"  # one pass adds in another order, which would change a seed's run
+        if is_rounded and prefix is not None and suits_one_pass(language_model, conditioning, longest):
+            return teacher_force_in_one_pass(language_model, prefix, prompts, texts)
+        trains_on_briefs = self.prompt.briefs and torch.is_grad_enabled()
+        if trains_on_briefs and prefix is None and soft_tokens is not None:
+            slots = longest + soft_tokens.shape[1]
+            if is_llama_style(language_model.model, slots):
+                return teacher_force_packed(language_model, soft_tokens, prompts, texts)
         return language_model.teacher_force(language_model.context(prompts, conditioning), texts)
 
-    def _prompts(self, names: Sequence[str]) -> list[list[int]]:
+    def _prompts(self, names: Sequence[str | Brief]) -> list[list[int]]:
         prompt_of = {name: self.prompt.ids(self.language_model, name) for name in set(names)}
         return [prompt_of[name] for name in names]
 

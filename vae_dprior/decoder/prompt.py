@@ -9,6 +9,7 @@ __all__ = ['NO_NAME', 'PROMPT_SHARE', 'Prompt']
 import re
 from dataclasses import dataclass
 
+from .brief import Brief
 from .language_model import LanguageModel
 from .tokens import LineTokenizer
 from ..errors import InputError
@@ -51,6 +52,15 @@ class Prompt:
     template: str
     chat: bool = False
     special_tokens: bool = True  # false for a model that was trained with their spellings as plain text
+    briefs: bool = False  # whether {} takes a whole `Brief`, and not only a name
+
+    def _words(self, label: str | Brief) -> str:
+        """What goes in place of {}."""
+        if not self.briefs:
+            return label if isinstance(label, str) else label.name or NO_NAME
+        if isinstance(label, str):
+            label = Brief() if label == NO_NAME else Brief(label)
+        return str(label)
 
     def _whole_template(self, language_model: LanguageModel) -> str:
         template = self.template.replace("{}", _NAME_HERE)
@@ -69,8 +79,9 @@ class Prompt:
         has_special = len(_split_at_special(language_model.lines, self.template)) > 1
         return self.chat or (has_special and self.special_tokens)
 
-    def ids(self, language_model: LanguageModel, name: str) -> list[int]:
-        """The tokens of the prompt for a label's name. Raises `InputError` if they leave no room for a text."""
+    def ids(self, language_model: LanguageModel, name: str | Brief) -> list[int]:
+        """The tokens of the prompt for a name or a brief. Raises `InputError` if they leave no room for a text."""
+        name = self._words(name)
         if self.special_tokens:
             ids = _fill(language_model.lines, self._whole_template(language_model), name)
         else:

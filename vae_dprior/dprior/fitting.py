@@ -13,6 +13,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 from ..core.checkpoints import CONFIG
@@ -20,9 +21,11 @@ from ..core.randomness import draws_privately
 from ..core.runs import TrainingRun
 from ..core.runtime import seeded
 from ..core.snapshots import RESUME
-from ..core.training import Progress, Trainer, endless_batches
-from ..data.inputs import as_rows, as_texts, check_count, table_rows
+from ..core.training import Progress, Trainer
+from ..data.inputs import as_list, as_rows, as_texts, check_count, table_rows
 from ..data.words import holds_name
+from .briefed_set import BriefedSet
+from .label_words import briefs_of
 from .objective import Objective
 from .pooling import Pooling
 from .saved_parts import describe_parts
@@ -30,7 +33,7 @@ from .settings import Settings
 from .state import DPriorState
 from .steering import Steering
 from .training_set import TrainingSet
-from ..errors import warn
+from ..errors import InputError, warn
 
 # %% ../../nbs/internals/dprior/fitting.ipynb #179d3e48
 def make_trainer(data: TrainingSet, settings: Settings, progress: Progress, seed: int) -> Trainer:
@@ -50,7 +53,7 @@ def make_trainer(data: TrainingSet, settings: Settings, progress: Progress, seed
             group = groups.setdefault(kind, {"params": [], "lr": rates[kind]})
             group["params"].append(weight)
     objective = Objective(data.network, settings, data.shortlist(settings.shortlist))
-    batches = endless_batches(data.lengths, data.label_ids, settings.batch_size, seed)
+    batches = data.batches(settings.batch_size, seed)
     return Trainer(objective, list(groups.values()), batches, make_batch=data.batch, progress=progress, seed=seed)
 
 # %% ../../nbs/internals/dprior/fitting.ipynb #d020604b
@@ -103,6 +106,18 @@ def _all_held_out(model: DPriorState, held_out: Iterable[str], names: Iterable[s
     return sorted({*model.held_out, *held_out})
 
 
+def _content_keys(contents: Any, rows: int) -> list[Hashable | None]:
+    """What each row tells, or `None` where that is not given."""
+    if contents is None:
+        return [None] * rows
+    keys = as_list(contents, "contents")
+    if len(keys) != rows:
+        raise InputError(f"There are {rows} texts but {len(keys)} contents.")
+    if not all(map(pd.api.types.is_scalar, keys)):
+        raise InputError("contents must hold a string or a number for each text, or None.")
+    return [None if pd.isna(key) or key == "" else key for key in keys]
+
+
 def _stopped_without_pooling(checkpoint_dir: str | os.PathLike[str]) -> bool:
     """Whether a folder holds a stopped run whose checkpoint stores no pooling, and which therefore used the mean."""
     folder = Path(checkpoint_dir).expanduser()
@@ -126,6 +141,9 @@ def fit_model(
     resume: bool,
     overwrite: bool,
     seed: int,
+    descriptions: Any = None,
+    domain: Any = None,
+    contents: Any = None,
 ) -> None:
     """The work of DPrior.fit, which describes the arguments."""
     began = time.monotonic()
@@ -138,6 +156,10 @@ def fit_model(
     progress = Progress.of(steps, minutes)
     name_of = model._names(labels, label_names)
     held_out = _all_held_out(model, held_out, name_of.values())
+    if not settings.briefs and any(given is not None for given in (descriptions, domain, contents)):
+        raise InputError("Only a model with briefs=True trains on descriptions, a domain or contents.")
+    brief_of = briefs_of(name_of, descriptions, domain)
+    contents = _content_keys(contents, len(texts))
     if resume and checkpoint_dir is not None and _stopped_without_pooling(checkpoint_dir):
         pooling = Pooling()
     else:
@@ -145,16 +167,22 @@ def fit_model(
     identity = [texts, labels, name_of, settings, describe_parts(network), held_out, progress, seed]
     if pooling != Pooling():
         identity.append(pooling)
+    if settings.briefs:
+        identity += [brief_of, contents]
     snapshot = model._snapshot(checkpoint_dir, resume, overwrite, *identity)
     network.pretrained_encoder.pooling = pooling
     validation_set = None
     if validation is not None:
         validation_set = evaluation_set(model, *table_rows(validation, "validation"), label_names)
 
-    names = [name_of[label] for label in labels]
-    data = TrainingSet(
-        network, texts, names, max_tokens=settings.max_tokens, steering=network.steering, held_out=held_out
-    )
+    data: TrainingSet
+    if settings.briefs:
+        data = BriefedSet(network, texts, [brief_of[label] for label in labels], contents)
+    else:
+        names = [name_of[label] for label in labels]
+        data = TrainingSet(
+            network, texts, names, max_tokens=settings.max_tokens, steering=network.steering, held_out=held_out
+        )
     data.prepare(first=not model.steps)
     if label_names is not None:
         model.label_names |= dict(label_names)

@@ -98,6 +98,9 @@ class DPrior(DPriorState):
         resume: bool = False,
         overwrite: bool = False,
         seed: int = 0,
+        descriptions: Mapping[Any, str] | None = None,
+        domain: str | Mapping[Any, str] | None = None,
+        contents: Any = None,
     ) -> Self:
         """Train from the present weights for `steps` or for about `minutes`, and return the model.
 
@@ -106,6 +109,10 @@ class DPrior(DPriorState):
         stand in for a label, in this or any later fit; if one of `labels` holds it, a warning says so. With
         `checkpoint_dir` the model is saved there as it trains, and the same call with `resume=True` goes on from
         where a stopped one was. Another model there is replaced only with `overwrite`.
+
+        A model that reads briefs also learns from `descriptions` and a `domain`, as in `generate`; they are not saved.
+        Rows that have the same value in `contents` say the same thing in different styles, and teach it to restyle.
+        Put the plainest of them first, and give `None` for a row that has no twin.
         Bad arguments raise `InputError`.
         """
         with self._products():
@@ -122,6 +129,9 @@ class DPrior(DPriorState):
                 resume=resume,
                 overwrite=overwrite,
                 seed=seed,
+                descriptions=descriptions,
+                domain=domain,
+                contents=contents,
             )
         return self
 

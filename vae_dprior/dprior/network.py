@@ -20,6 +20,7 @@ from ..decoder.generator import Generator
 from ..decoder.language_model import LanguageModel
 from ..decoder.prompt import Prompt
 from .encoders import ContentEncoder, LabelEncoder, PretrainedEncoder, States, by_length
+from .paired_encoders import StyleLabelEncoder
 from .quality import QualityControl
 from .settings import Settings
 from .steering import Steering
@@ -61,7 +62,8 @@ class Network(nn.Module):
         self.content_encoder = parts.content_encoder
         self.label_encoder = parts.label_encoder
         language_model = LanguageModel(settings.decoder, settings.tune_layers, settings.lora_rank, float32=float32)
-        self.generator = Generator(language_model, Prompt(settings.prompt, settings.chat), parts.conditioner)
+        prompt = Prompt(settings.prompt, settings.chat, briefs=settings.briefs)
+        self.generator = Generator(language_model, prompt, parts.conditioner)
         self.content_prior = parts.content_prior
         self.label_prior = parts.label_prior
         self.regularizer = parts.regularizer
@@ -118,6 +120,11 @@ class Network(nn.Module):
         """Texts as points in the label space. Shape: (n, d)."""
         return self.map_batches(self.pretrained_encoder.read(texts), self.label_encoder.embed)
 
+    def embed_styles(self, token_vectors: Sequence[Tensor]) -> Tensor:
+        """Texts as points in the label space, by how they are written if the label encoder can tell. Shape: (n, d)."""
+        points = self.map_batches(token_vectors, self.label_encoder.embed)
+        return self.label_encoder.style_of(points) if isinstance(self.label_encoder, StyleLabelEncoder) else points
+
     def embed_plain(self, texts: Sequence[str]) -> Tensor:
         """Texts as the pretrained encoder alone has them, at length 1. Shape: (n, d)."""
         return self.pretrained_encoder.embed(texts).to(self.prototypes.device)
@@ -141,7 +148,12 @@ class Network(nn.Module):
         content_mean, content_log_var, label_mean, label_log_var = moments
         return Posterior(content_mean, content_log_var), Posterior(label_mean, label_log_var)
 
+    def prior_mean(self, name: Tensor | None, examples: Tensor) -> Tensor:
+        """A label's prior mean, (d,). Without the embedding of a `name`, the mean of the `examples` stands in."""
+        name = examples.mean(dim=0) if name is None else name
+        return self.label_prior.checked("mean", name, examples, shape=name.shape)
+
     def prior_means(self, names: Tensor) -> Tensor:
         """The label prior's mean for each name's embedding, without examples. Shape: (n, d)."""
         no_examples = names[:0]
-        return torch.stack([self.label_prior.checked("mean", name, no_examples, shape=name.shape) for name in names])
+        return torch.stack([self.prior_mean(name, no_examples) for name in names])

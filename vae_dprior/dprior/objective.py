@@ -7,12 +7,14 @@ __all__ = ['Batch', 'ForwardPass', 'elbo_terms', 'ExtraLoss', 'Objective']
 
 # %% ../../nbs/lessons/07_objective.ipynb #70677e2f
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from torch import Tensor, nn
 
 from ..core.parts import Part
+from ..decoder.brief import Brief
 from ..decoder.language_model import Predictions
 from ..decoder.prompt import NO_NAME
 from .encoders import States
@@ -33,6 +35,18 @@ class Batch:
     show_content: Tensor  # (batch,): false where the decoder gets zeros in place of z_c
     show_label: Tensor  # (batch,): false where it gets neither z_y nor the name
 
+    def prior_means(self, network: Network) -> Tensor:
+        """The label prior's mean for each text. Shape: (batch, d)."""
+        return network.prior_means(network.label_encoder.embed_names(self.name_states))
+
+    def posteriors(self, network: Network, prior_means: Tensor) -> tuple[Posterior, Posterior]:
+        """The content and label posteriors."""
+        return network.posteriors_of(self.states, prior_means)
+
+    def prompts(self) -> Sequence[str | Brief]:
+        """What the decoder reads of each text's label."""
+        return [name if show else NO_NAME for name, show in zip(self.names, self.show_label.tolist(), strict=True)]
+
 # %% ../../nbs/lessons/07_objective.ipynb #44e8978d
 class ForwardPass:
     """One batch's way through a `network`, with all that a loss may need.
@@ -45,10 +59,10 @@ class ForwardPass:
     def __init__(self, network: Network, batch: Batch) -> None:
         self.network = network
         self.batch = batch
-        self.prior_mean = network.prior_means(network.label_encoder.embed_names(batch.name_states))
+        self.prior_mean = batch.prior_means(network)
         self.content: Posterior
         self.label: Posterior
-        self.content, self.label = network.posteriors_of(batch.states, self.prior_mean)
+        self.content, self.label = batch.posteriors(network, self.prior_mean)
 
         shape = tuple(self.content.mean.shape)
         self.z_c = network.content_prior.checked("latent", self.content, shape=shape)
@@ -56,7 +70,7 @@ class ForwardPass:
 
         shown_content = self.z_c * batch.show_content[:, None]
         shown_label = self.z_y * batch.show_label[:, None]
-        names = [name if show else NO_NAME for name, show in zip(batch.names, batch.show_label.tolist(), strict=True)]
+        names = batch.prompts()
         self.predictions: Predictions = network.generator.teacher_force(shown_content, shown_label, names, batch.tokens)
         self.tokens = self.predictions.targets
         self.rows = self.predictions.rows

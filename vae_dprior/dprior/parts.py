@@ -14,9 +14,11 @@ from torch import nn
 
 from ..core.parts import Part
 from ..decoder.conditioner import Conditioner, PrefixNetwork
+from ..decoder.word_conditioner import WordConditioner
 from .encoders import ContentEncoder, LabelEncoder
 from .network import Parts
 from .objective import ExtraLoss
+from .paired_encoders import NarrowContentEncoder, StyleLabelEncoder
 from .quality import LabelMargin, LowPerplexity, NearestToLabel, QualityControl, RandomChoice
 from .settings import Settings
 from .steering import Steering
@@ -64,7 +66,10 @@ BUILT_IN: dict[str, type[Part]] = {
         Steering,
         ContentEncoder,
         LabelEncoder,
+        NarrowContentEncoder,
+        StyleLabelEncoder,
         PrefixNetwork,
+        WordConditioner,
         EditRestyler,
         LatentRestyler,
     )
@@ -101,10 +106,26 @@ def _claim(role: str, part: Part) -> Any:
     return part
 
 
+def _parts_for_briefs(clusters: int) -> dict[str, Part]:
+    """The defaults that differ for a model with `briefs=True`."""
+    steering = Steering(word_labels=0, label_dropout=0, guidance=0, focus=0.02, hide_name=0, length=0, repeat=0)
+    return {
+        "content_prior": MixturePrior(clusters, variance=0.5),
+        "label_prior": GaussianLabelPrior(variance=0.25),
+        "regularizer": NoRegularizer(),
+        "quality_control": LabelMargin(plain=False, polish=0, reading=0),
+        "steering": steering,
+        "content_encoder": NarrowContentEncoder(),
+        "label_encoder": StyleLabelEncoder(),
+        "conditioner": WordConditioner(),
+    }
+
+
 def with_defaults(preset: str, settings: Settings, losses: Mapping[str, Part] | None, **given: Part | None) -> Parts:
     """A part for each role: the one given, or the preset's. Raises `InputError` for a part of the wrong kind."""
+    clusters = 32 if preset == "tiny" else 1600
     parts: dict[str, Part] = {
-        "content_prior": MixturePrior(clusters=32 if preset == "tiny" else 1600),
+        "content_prior": MixturePrior(clusters),
         "label_prior": GaussianLabelPrior(),
         "regularizer": MMD(),
         "quality_control": NearestToLabel() if preset == "paper" else LabelMargin(),
@@ -114,6 +135,8 @@ def with_defaults(preset: str, settings: Settings, losses: Mapping[str, Part] | 
         "conditioner": PrefixNetwork(settings.prefix_length, settings.prefix_rank),
         "restyler": EditRestyler(),
     }
+    if settings.briefs:
+        parts |= _parts_for_briefs(clusters)
     parts |= {role: part for role, part in given.items() if part is not None}
     losses = {} if losses is None else losses
     check_losses(losses)

@@ -134,7 +134,7 @@ class DPriorState(Model):
         self._tuned |= {name for name, weight in self.network.named_parameters() if weight.requires_grad}
 
     def _check_saveable(self) -> None:
-        for name in "encoder", "decoder", "prompt", "prefix_length", "prefix_rank", "lora_rank", "chat":
+        for name in "encoder", "decoder", "prompt", "prefix_length", "prefix_rank", "lora_rank", "chat", "briefs":
             if getattr(self.settings, name) != getattr(self.network.settings, name):
                 raise InputError(f"This model cannot be saved, since its setting {name} was changed after it was made.")
         check_saveable(self.network)

@@ -7,17 +7,19 @@ __all__ = ['FEWEST_FOR_DIRECTION', 'TrainingSet']
 
 # %% ../../nbs/internals/dprior/training_set.ipynb #d710e10f
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from ..core.randomness import rng
+from ..core.training import endless_batches
+from ..decoder.word_conditioner import WordConditioner, shared_words
 from .encoders import States
 from .network import Network
 from .objective import Batch, elbo_terms
 from .steering import Steering, label_vocabulary, nearest_words
-from ..errors import warn
+from ..errors import InputError, warn
 from ..latent.regularizers import label_directions
 
 # %% ../../nbs/internals/dprior/training_set.ipynb #91944463
@@ -64,8 +66,21 @@ class TrainingSet:
             content_encoder.standardize.fit(texts)
             label_encoder.standardize.fit(texts)
             label_encoder.standardize_name.fit(names)
-        texts = content_encoder.standardize(texts)
-        names = label_encoder.standardize_name(names)
+        self._fit_dictionary()
+        self._fit_to_labels(content_encoder.standardize(texts), label_encoder.standardize_name(names), first)
+
+    def _fit_dictionary(self) -> None:
+        conditioner = self.network.generator.conditioner
+        if isinstance(conditioner, WordConditioner) and not conditioner.dictionary.any():
+            encoder = self.network.pretrained_encoder
+            token_of = shared_words(self.network.language_model, set(encoder.tokenizer.get_vocab()))
+            if len(token_of) < 2:
+                raise InputError("WordConditioner needs an encoder and a decoder that have whole words in common.")
+            conditioner.fit(torch.tensor(list(token_of.values())), encoder.embed(list(token_of)))
+
+    def _fit_to_labels(self, texts: Tensor, names: Tensor, first: bool) -> None:
+        """Find the label directions and the stand-ins, from the standardised embeddings of the texts and names."""
+        content_encoder = self.network.content_encoder
 
         label_ids = self.label_ids.to(texts.device)
         common = torch.bincount(label_ids)[label_ids] >= FEWEST_FOR_DIRECTION
@@ -87,6 +102,10 @@ class TrainingSet:
             return None
         counts = Counter(token for row in self.tokens for token in row)
         return torch.tensor([token for token, _ in counts.most_common(size)], device=self.network.prototypes.device)
+
+    def batches(self, size: int, seed: int) -> Iterator[Tensor]:
+        """The rows of each step's batch, without end."""
+        return endless_batches(self.lengths, self.label_ids, size, seed)
 
     def batch(self, rows: Tensor) -> Batch:
         """The batch of these rows, with word labels and dropout drawn at random."""
