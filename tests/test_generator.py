@@ -18,11 +18,11 @@ from vae_dprior.dprior.sampling import Target, draw, write
 NAMES = ["calm", "a parcel that came late", "shy"]
 
 
-@pytest.fixture(scope="module", params=["llama", "gpt2", "shipped"])
+@pytest.fixture(scope="module", params=["llama", "gpt2", "feelings"])
 def pair(request, tmp_path_factory):
     """A model with a frozen decoder and a prefix that depends on the latents, and that decoder as it comes."""
-    if request.param == "shipped":
-        model = DPrior.from_pretrained(device="cpu")
+    if request.param == "feelings":
+        model = DPrior.from_pretrained("vae-dprior-feelings", device="cpu")
     else:
         folder, (lm, tokenizer) = tmp_path_factory.mktemp("decoder"), load_backbone("tiny", "decoder")
         with seeded(0):

@@ -40,6 +40,9 @@ _HOMES = {
     "dprior.encoders": ["ContentEncoder", "LabelEncoder"],
     "dprior.objective": ["ExtraLoss", "ForwardPass"],
     "decoder.conditioner": ["Conditioner", "PrefixNetwork"],
+    "decoder.word_conditioner": ["WordConditioner"],
+    "dprior.transfer.retelling": ["RetellingRestyler"],
+    "dprior.paired_encoders": ["NarrowContentEncoder", "StyleLabelEncoder"],
     "decoder.context": ["Conditioning"],
     "dprior.transfer.restylers": ["Restyler", "EditRestyler", "LatentRestyler"],
     "data.corpora": [
@@ -122,6 +125,12 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .decoder.conditioner import (
         Conditioner as Conditioner,
         PrefixNetwork as PrefixNetwork,
+    )
+    from .decoder.word_conditioner import WordConditioner as WordConditioner
+    from .dprior.transfer.retelling import RetellingRestyler as RetellingRestyler
+    from .dprior.paired_encoders import (
+        NarrowContentEncoder as NarrowContentEncoder,
+        StyleLabelEncoder as StyleLabelEncoder,
     )
     from .decoder.context import (
         Conditioning as Conditioning,

@@ -11,14 +11,13 @@ from contextlib import suppress
 
 import pandas as pd
 
-from .arguments import labelled_rows, read_table
+from .arguments import label_table, labelled_rows, read_table
 from ..data.files import read_texts
-from ..data.label_files import LabelWords, read_labels
 from ..errors import InputError
 from ..evaluation.evaluate import evaluate
 
 # %% ../../nbs/internals/commands/evaluate.ipynb #0a34d094
-_OUR_COLUMNS = {"text", "label", "score", "source", "constraints_held"}
+_OUR_COLUMNS = {"text", "label", "score", "source", "constraints_held", "confidence"}
 
 
 def _read_labelled(args: Namespace, file: str) -> pd.DataFrame:
@@ -47,5 +46,5 @@ def run_evaluate(args: Namespace) -> None:
     train = _read_labelled(args, args.file)
     added = _read_other(args, args.added)
     test = _read_other(args, args.test)
-    words = LabelWords({}, {}) if args.labels is None else read_labels(args.labels, args.encoding)
+    words = label_table(args)
     print(evaluate(train, added, test, descriptions=words.descriptions, label_names=words.names))

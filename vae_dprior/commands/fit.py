@@ -6,16 +6,19 @@
 __all__ = ['run_fit']
 
 # %% ../../nbs/internals/commands/fit.ipynb #6044e5c8
+import json
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..arae.model import ContraARAE
-from .arguments import as_known, given_names, labelled_rows, read_table, split_at_commas
-from ..core.checkpoints import check_target
+from .arguments import as_known, labelled_rows, read_table, split_at_commas, words_for
+from ..core.checkpoints import CONFIG, check_target
 from ..core.folders import locked
 from ..core.processes import place
 from ..core.runs import is_finished
+from ..dprior.loading import FEELINGS_MODEL
 from ..dprior.model import DPrior
 from ..errors import InputError
 
@@ -34,13 +37,26 @@ def _check_folder(args: Namespace, folder: Path) -> None:
         raise InputError(f"{args.out} {advice}.")
 
 
+def _packaged_start(args: Namespace) -> str | None:
+    """The shipped model; or the feelings model, to resume a run that began when that was the default."""
+    folder = Path(args.out).expanduser()
+    with suppress(OSError, ValueError, KeyError, TypeError):  # `fit` says what is wrong with the folder
+        if (
+            args.resume
+            and not is_finished(folder)
+            and "briefs" not in json.loads((folder / CONFIG).read_bytes())["settings"]
+        ):
+            return FEELINGS_MODEL
+    return None
+
+
 def _starting_model(args: Namespace) -> DPrior | ContraARAE:
     if args.constraints is not None and (args.method == "dprior" or args.model):
         raise InputError("--constraints is for a new model of --method contra-arae.")
     if args.method == "dprior":
         if args.preset:
             return DPrior(args.preset, precision=args.precision)
-        return DPrior.from_pretrained(args.model, precision=args.precision)
+        return DPrior.from_pretrained(args.model or _packaged_start(args), precision=args.precision)
     if args.model:
         return ContraARAE.from_pretrained(args.model)
     constraints = None if args.constraints is None else split_at_commas(args.constraints)
@@ -50,16 +66,21 @@ def _starting_model(args: Namespace) -> DPrior | ContraARAE:
 def run_fit(args: Namespace) -> None:
     """Run `vae-dprior fit`."""
     rows = read_table(args, args.file)
-    names = given_names(args)
     if "label" not in rows:
         raise InputError(f"{args.file} has no column of labels: name it with --label-column.")
     rows = labelled_rows(rows, args.file)
+    names, descriptions = words_for(args, set(rows.label))
     folder = Path(args.out).expanduser()
     _check_folder(args, folder)
 
     model = _starting_model(args)
     known = {label: as_known(label, model.labels) for label in rows.label.unique()}
-    naming: dict[str, Any] = {"label_names": names} if isinstance(model, DPrior) else {}
+    naming: dict[str, Any] = {}
+    if isinstance(model, DPrior):
+        described = {known[label]: line for label, line in descriptions.items()}
+        naming = {"label_names": names, "descriptions": described or None, "domain": args.domain}
+    elif args.labels or args.domain:
+        raise InputError("--labels and --domain are for --method dprior.")
     model.fit(
         rows.text,
         [known[label] for label in rows.label],

@@ -8,18 +8,37 @@ __all__ = ['run_generate']
 # %% ../../nbs/internals/commands/generate.ipynb #c5dc3b80
 from argparse import Namespace
 
-from .arguments import given_names, input_files, read_examples, with_string_keys
+from vae_dprior.commands.arguments import (
+    input_files,
+    label_table,
+    read_examples,
+    read_table,
+    with_string_keys,
+    words_for,
+)
 from .output import Output
 from ..core.processes import place
+from ..data.files import read_texts
 from ..data.inputs import as_labels
 from ..dprior.model import DPrior
+from ..errors import InputError
 
 # %% ../../nbs/internals/commands/generate.ipynb #833bdf54
+def _asked_labels(args: Namespace) -> list[str]:
+    if args.label:
+        return args.label
+    if args.labels is None:
+        raise InputError("Say what to write for, with --label NAME or --labels FILE (see vae-dprior generate --help).")
+    label_table(args)  # which names any fault of the file
+    return list(read_texts(args.labels, text_column="label", encoding=args.encoding).text)
+
+
 def run_generate(args: Namespace) -> None:
     """Run `vae-dprior generate`."""
-    labels = as_labels(args.label)
-    names = given_names(args)
-    output = Output(args.out, input_files(args))
+    labels = as_labels(_asked_labels(args))
+    names, descriptions = words_for(args, labels)
+    output = Output(args.out, [*input_files(args), *filter(None, [args.labels])])
+    like = None if args.like is None else read_table(args, args.like).text
     examples = read_examples(args, labels)
     model = DPrior.from_pretrained(args.model, precision=args.precision)
     with output:
@@ -31,5 +50,10 @@ def run_generate(args: Namespace) -> None:
             seed=args.seed,
             share_out=place().world_size > 1,
             on_batch=output.part.add,
+            descriptions=descriptions,
+            domain=args.domain,
+            like=like,
+            min_confidence=args.min_confidence,
+            latents_only=args.latents_only,
         )
         output.finish(texts)

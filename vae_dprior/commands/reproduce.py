@@ -42,6 +42,8 @@ Experiment = Literal[
     "growth",
     "intents",
     "suite",
+    "latents",
+    "retelling",
 ]
 EXPERIMENTS = get_args(Experiment)
 
@@ -96,6 +98,10 @@ def _import_experiment(name: Experiment) -> Callable[..., "pd.DataFrame"]:
             from vae_dprior.experiments.intents import run_intents as run
         case "suite":
             from vae_dprior.experiments.suite import run_suite as run
+        case "latents":
+            from vae_dprior.experiments.channels import run_channels as run
+        case "retelling":
+            from vae_dprior.experiments.retelling import run_retelling as run
         case _:
             assert_never(name)
     return run

@@ -19,16 +19,17 @@ from safetensors import SafetensorError, safe_open
 from ..arae.model import ContraARAE
 from vae_dprior.commands.arguments import (
     as_known,
-    given_names,
     input_files,
     read_examples,
     read_table,
     split_at_commas,
     with_string_keys,
+    words_for,
 )
 from .output import Output
 from ..core.checkpoints import CONFIG, WEIGHTS, find_checkpoint
 from ..data.inputs import as_labels, as_texts
+from ..dprior.loading import FEELINGS_MODEL
 from ..dprior.model import DPrior
 
 # %% ../../nbs/internals/commands/transfer.ipynb #598a100a
@@ -43,8 +44,8 @@ def _class_name(folder: Path) -> str | None:
 
 
 def _load_model(source: str | None, precision: str) -> DPrior | ContraARAE:
-    if source is None:
-        return DPrior.from_pretrained(precision=precision)
+    if source is None or source == FEELINGS_MODEL and not Path(source).exists():
+        return DPrior.from_pretrained(source, precision=precision)
     folder = find_checkpoint(source)
     if _class_name(folder) == "ContraARAE":
         return ContraARAE.from_pretrained(folder)
@@ -82,9 +83,9 @@ def _transfer_in_chunks(
 # %% ../../nbs/internals/commands/transfer.ipynb #1b7eb21f
 def run_transfer(args: Namespace) -> None:
     """Run `vae-dprior transfer`."""
-    names = given_names(args)
     to = as_labels([args.to])[0]
-    output = Output(args.out, input_files(args))
+    names, descriptions = words_for(args, [to])
+    output = Output(args.out, [*input_files(args), *filter(None, [args.labels])])
     sources = read_table(args, args.file).text
     examples = read_examples(args, [to])
     keep = split_at_commas(args.keep)
@@ -97,5 +98,7 @@ def run_transfer(args: Namespace) -> None:
             rewrites = _transfer_in_chunks(model, sources, to, on_batch=output.part.add, **options)
         else:
             names = with_string_keys(model.label_names) | names
-            rewrites = model.transfer(sources, to, label_names=names, on_batch=output.part.add, **options)
+            rewrites = model.transfer(
+                sources, to, label_names=names, descriptions=descriptions, on_batch=output.part.add, **options
+            )
         output.finish(rewrites)

@@ -14,6 +14,7 @@ from ..data.words import words
 # %% ../../nbs/internals/decoder/brief.ipynb #2e18c75b
 MOST_EXAMPLES = 3  # in one brief
 LINE_WIDTH = 240  # characters
+_GENERIC = {"category", "class", "cluster", "code", "group", "intent", "label", "topic", "type"}
 
 
 def _cut(text: str) -> str:
@@ -23,7 +24,13 @@ def _cut(text: str) -> str:
 
 def is_code(name: str) -> bool:
     """Whether a name is an id such as "int 0042", which says nothing of its label."""
-    return any(map(str.isdigit, name)) and len(words(name)) <= 1
+    name_words = words(name)
+    if not any(map(str.isdigit, name)) or len(name_words) > 1:
+        return False
+    if not name_words:
+        return True
+    (word,) = name_words
+    return name[0].isalpha() and (len(word) <= 3 or word in _GENERIC)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,11 @@ class Brief:
             ("Source", self.source),
         ]
         return "".join(f"{heading}: {' '.join(text.split())}\n" for heading, text in lines if text)
+
+    @property
+    def short_name(self) -> str:
+        """For a decoder that reads only a name: the name, or the description if the name is a code."""
+        return self.description if self.description and is_code(self.name) else self.name
 
     @property
     def gist(self) -> str:

@@ -56,11 +56,13 @@ class Prompt:
 
     def _words(self, label: str | Brief) -> str:
         """What goes in place of {}."""
-        if not self.briefs:
-            return label if isinstance(label, str) else label.name or NO_NAME
         if isinstance(label, str):
+            if not self.briefs:
+                return label
             label = Brief() if label == NO_NAME else Brief(label)
-        return str(label)
+        if self.briefs:
+            return str(label)
+        return label.short_name or NO_NAME
 
     def _whole_template(self, language_model: LanguageModel) -> str:
         template = self.template.replace("{}", _NAME_HERE)

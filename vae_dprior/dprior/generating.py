@@ -22,6 +22,7 @@ from ..data.corpora import text_key
 from vae_dprior.data.inputs import (
     MOST_TEXTS,
     as_labels,
+    as_texts,
     check_count,
     check_number,
     counts_for,
@@ -29,8 +30,10 @@ from vae_dprior.data.inputs import (
     label_column,
 )
 from ..data.words import as_words
+from .confidence import confidences
+from .label_words import briefs_of
 from .quality import is_readable
-from .sampling import Target
+from .sampling import Target, prior_like
 from .state import DPriorState
 from .writer import Writer
 from ..errors import InputError, warn
@@ -57,6 +60,16 @@ def _check_source(source: str, examples_of: Mapping[Hashable, list[str]]) -> Non
     without_examples = [label for label, examples in examples_of.items() if not examples]
     if source == "posterior" and without_examples:
         raise InputError(f"source='posterior' needs examples of every label, and {without_examples[0]!r} has none.")
+
+
+def _check_like(like: Any, source: str) -> list[str]:
+    """The texts of `like`, which may be a table with a column of them."""
+    texts = as_texts(like["text"] if isinstance(like, pd.DataFrame) and "text" in like else like, "like")
+    if not texts:
+        raise InputError("like has no texts.")
+    if source != "prior":
+        raise InputError("like gives the content prior, so it cannot go with source='posterior'.")
+    return texts
 
 
 def _as_table(labels: list[Hashable], chosen: list[list[tuple[str, float]]]) -> pd.DataFrame:
@@ -109,18 +122,33 @@ def generate_texts(
     seed: int | None,
     share_out: bool,
     on_batch: Callable[[pd.DataFrame], object] | None = None,
+    descriptions: Any = None,
+    domain: Any = None,
+    like: Any = None,
+    min_confidence: float | None = None,
+    latents_only: bool = False,
 ) -> pd.DataFrame:
     """The work of DPrior.generate, which describes the arguments."""
     labels = list(dict.fromkeys(as_labels(labels)))
-    name_of = model._names(labels, label_names)
     examples_of = group_examples(examples, labels)
+    with_examples = [label for label in labels if examples_of[label]]
+    brief_of = briefs_of(
+        model, labels, label_names=label_names, descriptions=descriptions, domain=domain, with_examples=with_examples
+    )
+    name_of = {label: brief.name for label, brief in brief_of.items()}
     counts = counts_for(n, labels)
     if candidates is not None:
         check_count(candidates, "candidates", max([1, *counts]), 10 * MOST_TEXTS)
     _check_source(source, examples_of)
+    like = None if like is None else _check_like(like, source)
     writer = make_writer(model, guidance=guidance, decoding=decoding, source=source, labels=labels)
     asked = set(map(as_words, name_of.values()))  # a training label of the same name, in any case, is no rival
     writer.rivals = {name: prototype for name, prototype in writer.rivals.items() if as_words(name) not in asked}
+    if min_confidence is not None:
+        writer.min_confidence = check_number(min_confidence, "min_confidence", most=1)
+    if latents_only:
+        writer.latents_only = True
+        writer.guidance = 0  # which pushes toward the label's words, and there are none
     model._check_ready(examples_of)
     if on_batch is not None:
         writer.on_batch = _Drafts(on_batch, name_of, examples_of)
@@ -129,11 +157,19 @@ def generate_texts(
         seed = agreed(secrets.randbits(63) if seed is None else seed)
 
     with seeded(seed, private=draws_privately(model.network)):
-        targets = [Target.of(model.network, name_of[label], examples_of[label]) for label in labels]
+        if like is not None:
+            writer.content_prior = prior_like(model.network, like)
+        targets = [Target.of(model.network, brief_of[label], examples_of[label]) for label in labels]
         chosen = writer.best(targets, counts, candidates)
     short = {
         label: len(texts) for label, texts, count in zip(labels, chosen, counts, strict=True) if len(texts) < count
     }
     if short:
-        warn(f"Found fewer distinct texts than were asked for, only {short}.")
-    return _as_table(labels, chosen)
+        kind = "distinct texts of that confidence" if min_confidence else "distinct texts"
+        warn(f"Found fewer {kind} than were asked for, only {short}.")
+    table = _as_table(labels, chosen)
+    if min_confidence is not None:
+        chances = confidences(model.network, targets, [[text for text, _ in texts] for texts in chosen])
+        floored = [max(chance, min_confidence) for row in chances for chance in row]  # another batch rounds otherwise
+        table["confidence"] = pd.Series(floored, dtype=float)
+    return table

@@ -6,17 +6,19 @@
 __all__ = ['briefs_of']
 
 # %% ../../nbs/internals/dprior/label_words.ipynb #412cd4a6
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from ..data.inputs import as_texts
-from ..decoder.brief import Brief
+from ..data.inputs import as_texts, names_of
+from ..data.words import as_words, words
+from ..decoder.brief import Brief, is_code
+from .state import DPriorState
 from ..errors import InputError, warn
 
 # %% ../../nbs/internals/dprior/label_words.ipynb #d9a2fccd
-def _for_each_label(given: Any, labels: Mapping[Hashable, str], what: str) -> dict[Hashable, str]:
+def _for_each_label(given: Any, labels: Collection[Hashable], what: str) -> dict[Hashable, str]:
     """The entries of a mapping or a Series, checked. Those of other labels get one warning."""
     if given is None:
         return {}
@@ -28,12 +30,33 @@ def _for_each_label(given: Any, labels: Mapping[Hashable, str], what: str) -> di
     return words_of
 
 
-def briefs_of(name_of: Mapping[Hashable, str], descriptions: Any, domain: Any) -> dict[Hashable, Brief]:
-    """Each label's name, description and domain. `domain` is one string for all, or a mapping like `descriptions`."""
+def _names_for_ids(labels: Iterable[Hashable]) -> dict[Hashable, str]:
+    """A stand-in name for each label that is a mere id, such as 7."""
+    spelt = {label: as_words(str(label)) for label in labels}
+    return {label: name if words(name) else f"label {name}" for label, name in spelt.items() if is_code(name)}
+
+
+def briefs_of(
+    model: DPriorState,
+    labels: Collection[Hashable],
+    *,
+    label_names: Mapping[Any, str] | None,
+    descriptions: Any,
+    domain: Any = None,
+    with_examples: Iterable[Hashable] = (),
+) -> dict[Hashable, Brief]:
+    """Each label's name, description and domain. `domain` is one string for all, or a mapping like `descriptions`.
+
+    An id needs no name if it has a description, or is among those `with_examples` and the model reads examples.
+    """
     if isinstance(domain, str):
-        domain = dict.fromkeys(name_of, as_texts([domain], "domain")[0])
-    description_of = _for_each_label(descriptions, name_of, "descriptions")
-    domain_of = _for_each_label(domain, name_of, "domain")
+        domain = dict.fromkeys(labels, as_texts([domain], "domain")[0])
+    description_of = _for_each_label(descriptions, labels, "descriptions")
+    domain_of = _for_each_label(domain, labels, "domain")
+    if domain_of and not model.settings.briefs:
+        warn("This model reads no briefs, so the domain is not used.")
+    explained = [*description_of, *(with_examples if model.settings.briefs else ())]
+    name_of = names_of(labels, _names_for_ids(explained) | model.label_names, label_names)
     return {
         label: Brief(name, description=description_of.get(label, ""), domain=domain_of.get(label, ""))
         for label, name in name_of.items()

@@ -28,7 +28,9 @@ from .objective import ExtraLoss
 from .quality import QualityControl
 from .state import DPriorState
 from .steering import Steering
+from .swapping import swap_texts
 from .transfer.restylers import Restyler
+from .transfer.retelling import RetellingRestyler
 from .transfer.rewriting import transfer_texts
 from .transfer.search import Editing
 from .writer import Writer
@@ -43,8 +45,8 @@ class DPrior(DPriorState):
     `encoder` and `decoder` are Hugging Face names or folders. Any field of `Settings` may be given as a keyword.
     The other keywords swap a part. `losses` maps names to extra losses, and `history` logs each under its name.
     `precision` is that of the frozen decoder's products in `fit`, `generate` and `transfer`: "float32", which is exact,
-    "bfloat16" or "int8". "auto" takes int8 for `fit` and `generate` where that is faster, as it is for the default
-    decoder on an x86 processor with AVX2, and otherwise float32. Like `device`, it is not saved.
+    "bfloat16" or "int8". "auto" takes int8 where that is faster, as it is for the default decoder on an x86
+    processor with AVX2, but float32 for restyling by edits. Like `device`, it is not saved.
     """
 
     def __init__(
@@ -158,6 +160,11 @@ class DPrior(DPriorState):
         seed: int | None = None,
         share_out: bool = False,
         on_batch: Callable[[pd.DataFrame], object] | None = None,
+        descriptions: Mapping[Any, str] | None = None,
+        domain: str | Mapping[Any, str] | None = None,
+        like: Any = None,
+        min_confidence: float | None = None,
+        latents_only: bool = False,
     ) -> pd.DataFrame:
         """Write `n` distinct texts for each label: a table of text, label and score, each label's best first.
 
@@ -169,6 +176,12 @@ class DPrior(DPriorState):
         must make this call: each writes some of the candidates, and all get the same table.
         `on_batch` is called with a table of each batch's new candidates, which have no score yet; with
         `on_batch=drafts.append` an interrupted call leaves its work in your list.
+
+        `descriptions` maps labels to a line on what each means; with one, or with examples, an id needs no name.
+        `domain` says what kind of text is wanted, such as "messages to a bank's support chat". `like` holds unlabelled
+        texts of the field, from which the content prior is then made; nothing is trained. `min_confidence` keeps only
+        texts with that chance of being on label, and adds a column of it. With `latents_only` the decoder reads no
+        word of the label, which reaches it through z_y alone.
         Bad arguments raise `InputError`.
         """
         with self._products():
@@ -185,6 +198,11 @@ class DPrior(DPriorState):
                 seed=seed,
                 share_out=share_out,
                 on_batch=on_batch,
+                descriptions=descriptions,
+                domain=domain,
+                like=like,
+                min_confidence=min_confidence,
+                latents_only=latents_only,
             )
 
     @torch_defaults()
@@ -211,15 +229,17 @@ class DPrior(DPriorState):
         seed: int | None = None,
         on_batch: Callable[[pd.DataFrame], object] | None = None,
         protect: str | Iterable[str] | None = None,
+        descriptions: Mapping[Any, str] | None = None,
     ) -> pd.DataFrame:
         """Rewrite each text in the style `to`: a table of source, text, label, score and constraints_held.
 
-        `to` is any label, or one for each text. A Series keeps its index. `examples` are as in `generate`, or a list
-        if there is one label. `keep` lists constraints, as functions from a text to a bin or by name: "length" (under
+        `to` is any label, or one for each text. A Series keeps its index. `examples` and `descriptions` are as in
+        `generate`, and `examples` may be a list if there is one label.
+        `keep` lists constraints, as functions from a text to a bin or by name: "length" (under
         ten words, or not), "pronoun" (has "I" or "my", or not), "adjectives", "height" or "proper_nouns".
         `constraints_held` is false where no rewrite that kept all of `keep` was found. `method` is "edits", which
         changes a few words, an `Editing`, "latents", the paper's way, which writes each text anew, or a `Restyler`.
-        By default it is the model's restyler, which edits unless you gave it another.
+        By default it is the model's restyler, which retells if the model reads briefs, and otherwise edits.
         `on_batch` is called with the rows that each batch finishes, as drafts that the last choice may change.
 
         Every method keeps placeholders, links, addresses, ids, amounts, handles and hashtags, the string or strings
@@ -229,7 +249,8 @@ class DPrior(DPriorState):
         Bad arguments raise `InputError`.
         """
         request = Request.of(texts, to, protect)
-        with self._products(delicate=True):
+        retells = isinstance(self.network.restyler if method is None else method, RetellingRestyler)
+        with self._products(delicate=not retells):
             return transfer_texts(
                 self,
                 request,
@@ -239,7 +260,20 @@ class DPrior(DPriorState):
                 method=method,
                 seed=seed,
                 on_batch=on_batch,
+                descriptions=descriptions,
             )
+
+    @torch_defaults()
+    def swap(
+        self, content: Any, label: Any, *, decoding: str | Decoding = "beam", seed: int | None = None
+    ) -> pd.DataFrame:
+        """Write each text of `content` anew in the style of a text of `label`: a table of content, label and text.
+
+        Either may be one text, which then goes with each of the others. The decoder gets only z_c of the first and
+        z_y of the second, so details are lost; `transfer` keeps them. Bad arguments raise `InputError`.
+        """
+        with self._products():
+            return swap_texts(self, content, label, decoding, seed)
 
     @torch_defaults()
     def encode(self, texts: Any, labels: Any = None, *, label_names: Mapping[Any, str] | None = None) -> Encoding:
@@ -260,6 +294,7 @@ class DPrior(DPriorState):
     ) -> Self:
         """Load the shipped checkpoint, a saved folder or a Hub id. `parts` replace the saved ones.
 
+        "vae-dprior-feelings" is the paper's design with a prefix network, trained on feelings; it is non-commercial.
         A part of your own must be passed in again, with the arguments that it had. One of the saved class gets the
         saved weights, and one of another class starts unfitted. `losses={"name": None}` leaves out a saved loss.
         `encoder` and `decoder` say where the same backbones are now, if they have moved.

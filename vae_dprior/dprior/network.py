@@ -125,6 +125,10 @@ class Network(nn.Module):
         points = self.map_batches(token_vectors, self.label_encoder.embed)
         return self.label_encoder.style_of(points) if isinstance(self.label_encoder, StyleLabelEncoder) else points
 
+    def content_means(self, token_vectors: Sequence[Tensor]) -> Tensor:
+        """Each text's content posterior mean. Shape: (n, d)."""
+        return self.map_batches(token_vectors, lambda states: self.content_encoder.posterior(states).mean)
+
     def embed_plain(self, texts: Sequence[str]) -> Tensor:
         """Texts as the pretrained encoder alone has them, at length 1. Shape: (n, d)."""
         return self.pretrained_encoder.embed(texts).to(self.prototypes.device)

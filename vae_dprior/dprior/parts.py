@@ -23,6 +23,7 @@ from .quality import LabelMargin, LowPerplexity, NearestToLabel, QualityControl,
 from .settings import Settings
 from .steering import Steering
 from .transfer.restylers import EditRestyler, LatentRestyler, Restyler
+from .transfer.retelling import RetellingRestyler
 from ..errors import InputError
 from ..latent import other_priors
 from ..latent.independence import HSIC, IDEL, Adversary
@@ -72,6 +73,7 @@ BUILT_IN: dict[str, type[Part]] = {
         WordConditioner,
         EditRestyler,
         LatentRestyler,
+        RetellingRestyler,
     )
 }
 
@@ -108,7 +110,7 @@ def _claim(role: str, part: Part) -> Any:
 
 def _parts_for_briefs(clusters: int) -> dict[str, Part]:
     """The defaults that differ for a model with `briefs=True`."""
-    steering = Steering(word_labels=0, label_dropout=0, guidance=0, focus=0.02, hide_name=0, length=0, repeat=0)
+    steering = Steering(word_labels=0, label_dropout=0, guidance=1, focus=0.02, hide_name=0, length=0, repeat=1)
     return {
         "content_prior": MixturePrior(clusters, variance=0.5),
         "label_prior": GaussianLabelPrior(variance=0.25),
@@ -118,6 +120,7 @@ def _parts_for_briefs(clusters: int) -> dict[str, Part]:
         "content_encoder": NarrowContentEncoder(),
         "label_encoder": StyleLabelEncoder(),
         "conditioner": WordConditioner(),
+        "restyler": RetellingRestyler(),
     }
 
 

@@ -163,7 +163,7 @@ class LabelMargin(QualityControl):
 
     def _encoder_scores(self, pool: Pool) -> Tensor:
         texts = [unquote(text, pool.names[i]) for text, i in zip(pool.texts, pool.owners.tolist(), strict=True)]
-        if self.plain:
+        if self.plain or not pool.means.any():  # a standard normal prior puts every label at zero
             labels = zip(pool.names, pool.examples, strict=True)
             anchors = [anchor(pool.embed_plain, name, examples, self.example_weight) for name, examples in labels]
             anchors.extend(pool.embed_plain(list(pool.rivals)))

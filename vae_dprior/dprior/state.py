@@ -116,12 +116,12 @@ class DPriorState(Model):
         return products_in("int8" if int8_pays and not delicate else "float32", unless_chosen=True)
 
     def _prototypes(self, without: Iterable[Hashable] = ()) -> dict[str, Tensor]:
-        """The name and prototype of each training label."""
+        """The name and prototype of each training label that has one, which is not zero."""
         left_out = set(without)
         return {
             spell_out(label, self.label_names): prototype
             for label, prototype in zip(self.labels, self.network.prototypes, strict=True)
-            if label not in left_out
+            if label not in left_out and prototype.any()
         }
 
     def _check_ready(self, examples_of: Mapping[Hashable, list[str]]) -> None:

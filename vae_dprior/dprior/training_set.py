@@ -130,8 +130,7 @@ class TrainingSet:
 
     def content_means(self) -> Tensor:
         """Each text's content posterior mean. Shape: (n, d)."""
-        encoder = self.network.content_encoder
-        return self.network.map_batches(self.text_vectors, lambda states: encoder.posterior(states).mean)
+        return self.network.content_means(self.text_vectors)
 
     def label_means(self) -> dict[str, Tensor]:
         """For each name, the mean of its texts in the label space."""

@@ -35,7 +35,8 @@ def _widened(model: DPrior, factor: float) -> Iterator[None]:
 def _answer(model: DPrior, label: str, sentence: str, guidance: float, variance: float, seed: int, n: int) -> str:
     """As HTML, the restyled `sentence`, or `n` new texts if it is blank."""
     if sentence.strip():
-        rewrites = model.transfer(sentence, label, method=Editing(guidance=guidance), seed=seed)
+        method = None if model.settings.briefs else Editing(guidance=guidance)
+        rewrites = model.transfer(sentence, label, method=method, seed=seed)
         return show_changes(rewrites)._repr_html_()
     with _widened(model, variance):
         texts = model.generate(label, n, candidates=n, guidance=guidance, seed=seed).text
@@ -63,7 +64,7 @@ def explore(model: DPrior | None = None, label: str = "nostalgic", n: int = 5) -
 
     def refresh(change: Any = None) -> None:
         values = {name: control.value for name, control in controls.items()}
-        controls["variance"].disabled = bool(values["sentence"].strip())  # an edit draws nothing from the priors
+        controls["variance"].disabled = bool(values["sentence"].strip())  # it acts on new texts only
         answer.value = "<i>Writing…</i>"
         try:
             answer.value = _answer(model, **values, n=n)

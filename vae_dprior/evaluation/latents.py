@@ -21,6 +21,7 @@ from torch import Tensor
 from ..core.decoding import Decoding
 from ..core.runtime import seeded, torch_defaults
 from ..data.inputs import as_labels, as_texts, check_count, names_of
+from ..decoder.prompt import NO_NAME
 from ..dprior.encoders import by_length
 from ..dprior.model import DPrior
 from ..dprior.sampling import Draws, Target, write
@@ -113,6 +114,8 @@ def interpolate(
     names = [name_of[label] for label in labels]
     contents = model.encode(texts).content.mean
     means = [Target.of(model.network, name, []).mean.cpu() for name in names]
+    if model.settings.briefs:  # its latents are enough, and a name would make the texts jump half-way
+        names = [NO_NAME]
     with seeded(0):
         written = texts_from_latents(
             model,

@@ -36,7 +36,7 @@ def corpus_rows(split: str = "train") -> pd.DataFrame:
 def train_on_corpus(rows: pd.DataFrame, folder: Path, steps: int, **options: Any) -> DPrior:
     """Train `DPrior(briefs=True, **options)` on rows like those of `corpus_rows`. A stopped run goes on."""
     labels = rows.drop_duplicates("label").set_index("label")
-    return DPrior(briefs=True, **options).fit(
+    model = DPrior(briefs=True, **options).fit(
         rows.text,
         rows.label,
         label_names=labels.name.to_dict(),
@@ -47,6 +47,8 @@ def train_on_corpus(rows: pd.DataFrame, folder: Path, steps: int, **options: Any
         checkpoint_dir=folder,
         resume=True,
     )
+    model.network.prototypes.zero_()  # the labels of our tasks are no rivals to a user's
+    return model
 
 # %% ../../nbs/experiments/augmentation/00_shipped_model.ipynb #2241bb5e
 def make_general(out: Path) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ..baselines.simple import NoAugmentation, Template
 from ..core.precision import products_in
 from ..data.corpora import Corpus, load_banking77
 from ..data.vectors import eval_library
-from ..dprior.loading import SHIPPED
+from ..dprior.loading import FEELINGS_FOLDER, FEELINGS_MODEL
 from ..dprior.model import DPrior
 from ..dprior.saved_parts import describe_parts
 from ..errors import InputError
@@ -86,17 +86,17 @@ def _score_new(ledger: Ledger, corpus: Corpus, recipe: Recipe, n: int, seed: int
 
 @products_in("float32")
 def run_intents(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
-    """Use the shipped model on Banking77 as the guide does. At `tiny`, the starter corpus stands in."""
+    """Use the feelings model on Banking77 as the guide does. At `tiny`, the starter corpus stands in."""
     if preset == "tiny":
         corpus = toy_corpus()
         model = DPrior("tiny").fit("Good day.", "greeting", steps=2)
         settings = TINY_SIZES
     elif preset == "laptop":
         corpus = load_banking77()
-        model = DPrior.from_pretrained()
-        settings = {**SIZES, "checkpoint": checkpoint_hash(SHIPPED), "parts": describe_parts(model.network)}
+        model = DPrior.from_pretrained(FEELINGS_MODEL)
+        settings = {**SIZES, "checkpoint": checkpoint_hash(FEELINGS_FOLDER), "parts": describe_parts(model.network)}
     else:
-        raise InputError("This experiment starts from the shipped model, so its preset is laptop or tiny.")
+        raise InputError("This experiment starts from the feelings model, so its preset is laptop or tiny.")
     ledger = open_ledger(out, "intents", preset, settings)
     _score_rare(ledger, corpus, model, settings)
     recipe = Recipe(model, corpus.base, out, options={"minutes": settings["minutes"]})

@@ -32,7 +32,7 @@ from ..core.linears import FrozenLinear
 from ..data.corpora import load_requests, load_starter
 from ..decoder.language_model import LanguageModel
 from ..decoder.tuning import transformer_blocks
-from ..dprior.loading import SHIPPED
+from ..dprior.loading import FEELINGS_FOLDER
 from ..dprior.model import DPrior
 from ..errors import warn
 from ..evaluation.judges import SentenceEmbedder, nearest_name, refuse_seen
@@ -212,9 +212,9 @@ def compare_fits(steps: int = 40) -> list[Record]:
 
 # %% ../../nbs/experiments/speed/01_generation_and_training.ipynb #f29e6c78
 def _checkpoint_for(decoder: str, folder: Path) -> Path:
-    """The shipped model, or for another decoder, one that has trained just enough to write sentences."""
+    """The feelings model, or for another decoder, one that has trained just enough to write sentences."""
     if decoder == SIZES["135M"]:
-        return SHIPPED
+        return FEELINGS_FOLDER
     rows = load_starter()
     rows = rows[~rows.label.isin(FEELINGS)]
     model = DPrior(decoder=decoder, device="cpu")
@@ -241,7 +241,7 @@ def run_speed(out: Path, candidates: int = 50, steps: int = 10) -> pd.DataFrame:
         warn("CTranslate2 is left out, since it is not installed: pip install ctranslate2.")
     settings = {
         "decoders": SIZES,
-        "checkpoint": checkpoint_hash(SHIPPED),
+        "checkpoint": checkpoint_hash(FEELINGS_FOLDER),
         "seeds": [0, 1, 2],
         "generation": {"labels": LABELS, "candidates": candidates, "decoding": asdict(Decoding())},
         "call": {"labels": FEELINGS + REQUESTS, "release": RELEASE, "judge": JUDGE},

@@ -21,7 +21,7 @@ from ..core.precision import products_in
 from ..core.runtime import seeded
 from ..data.corpora import load_empathetic, load_requests
 from ..data.words import words
-from ..dprior.loading import SHIPPED
+from ..dprior.loading import FEELINGS_FOLDER, FEELINGS_MODEL
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin, NearestToLabel
 from ..dprior.sampling import Target
@@ -158,15 +158,15 @@ def _save(out: Path, name: str, records: list[dict[str, Any]], **settings: Any) 
     return pd.DataFrame(records)
 
 
-def _shipped(model: DPrior) -> dict[str, Any]:
-    return {"checkpoint": checkpoint_hash(SHIPPED), "parts": describe_parts(model.network)}
+def _scored(model: DPrior) -> dict[str, Any]:
+    return {"checkpoint": checkpoint_hash(FEELINGS_FOLDER), "parts": describe_parts(model.network)}
 
 
 @products_in("float32")
 def run_test(out: Path, n: int = 50, candidates: int = 200) -> pd.DataFrame:
-    """Score the shipped model on all 18 new labels and the test feelings, beside real texts."""
+    """Score the feelings model on all 18 new labels and the test feelings, beside real texts."""
     trial = Trial.on_empathetic("test")
-    model = DPrior.from_pretrained()
+    model = DPrior.from_pretrained(FEELINGS_MODEL)
     written = trial.write(model, candidates)
     kept = written.labels.kept(n)
     real: dict[str, Any] = {"method": "real texts", **trial.describe(trial.real)}
@@ -178,7 +178,7 @@ def run_test(out: Path, n: int = 50, candidates: int = 200) -> pd.DataFrame:
     samples = pd.concat([kept, written.feelings.kept(n)]).groupby("label").sample(1, random_state=0)
     together["samples"] = dict(zip(samples.label, samples.text, strict=True))
     records = [real, together, apart]
-    table = _save(out, "steering", records, n=n, candidates=candidates, dev_labels=trial.labels[::2], **_shipped(model))
+    table = _save(out, "steering", records, n=n, candidates=candidates, dev_labels=trial.labels[::2], **_scored(model))
     return table.drop(columns=["by_label", "samples"])
 
 # %% ../../nbs/experiments/augmentation/02_texts_on_label.ipynb #65a2976d
@@ -209,11 +209,11 @@ def ablate(trial: Trial, model: DPrior, n: int, candidates: int) -> Iterator[dic
 
 @products_in("float32")
 def run_dev(out: Path, n: int = 15, candidates: int = 60) -> pd.DataFrame:
-    """Ablate the shipped model's way of generating, on the dev trial."""
+    """Ablate the feelings model's way of generating, on the dev trial."""
     trial = Trial.on_empathetic("dev")
-    model = DPrior.from_pretrained()
+    model = DPrior.from_pretrained(FEELINGS_MODEL)
     records = [{"method": "real texts", **trial.describe(trial.real)}, *ablate(trial, model, n, candidates)]
-    return _save(out, "steering-dev", records, n=n, candidates=candidates, **_shipped(model))
+    return _save(out, "steering-dev", records, n=n, candidates=candidates, **_scored(model))
 
 # %% ../../nbs/experiments/augmentation/02_texts_on_label.ipynb #06392a19
 def score_training(trial: Trial, method: str, recipe: Recipe, n: int, candidates: int) -> Iterator[dict[str, Any]]:

@@ -21,7 +21,7 @@ from ..baselines.simple import NoAugmentation, RealTexts, Template
 from ..core.int8 import has_int8
 from ..core.precision import products_in
 from ..data.corpora import Corpus, load_banking77, load_empathetic, load_hwu64, load_stackoverflow
-from ..dprior.loading import SHIPPED
+from ..dprior.loading import FEELINGS_MODEL, SHIPPED
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin
 from ..errors import InputError
@@ -88,14 +88,16 @@ def share_of_gain(records: pd.DataFrame, classifier: str) -> pd.DataFrame:
 
 # %% ../../nbs/experiments/augmentation/08_four_fields.ipynb #4bac6465
 def _generators(preset: str) -> dict[str, Any]:
-    """The methods that have a language model. Each writes four candidates for a text, and keeps the best."""
+    """The methods that have a language model. Each writes its usual number of candidates, and keeps the best."""
     if preset == "tiny":
-        ours = DPrior("tiny").fit("Good day.", "greeting", steps=2)
+        ours = DPrior("tiny", briefs=True, max_tokens=12).fit("Good day.", "greeting", steps=2)
+        feelings = DPrior("tiny").fit("Good day.", "greeting", steps=2)
         prompted = Prompted(quality_control=LabelMargin(), model="tiny", encoder="tiny")
     else:
         ours = DPrior.from_pretrained(device="cpu")
+        feelings = DPrior.from_pretrained(FEELINGS_MODEL, device="cpu")
         prompted = Prompted(quality_control=LabelMargin(), model=INSTRUCTION_MODEL)
-    return {"VAE-DPrior": ours, "prompting": prompted}
+    return {"shipped": ours, "feelings model": feelings, "prompting": prompted}
 
 
 def _measure(method: Any, episode: Episode, count: int, classifiers: Mapping[str, Pipeline]) -> dict[str, Any]:
@@ -107,6 +109,11 @@ def _measure(method: Any, episode: Episode, count: int, classifiers: Mapping[str
     rows = training_rows(episode, added)
     accuracies = {name: accuracy(classifier, rows, episode.test) for name, classifier in classifiers.items()}
     return {**accuracies, "texts": len(added), "products": precision}
+
+
+def _turn(method: str, shots: int) -> tuple[bool, bool, bool, int]:
+    """Sorts the runs so that a stopped suite has the most to show: two examples first, and the slow rivals last."""
+    return method == "prompting", shots != 2, method == "feelings model", shots
 
 
 def run_suite(out: Path, preset: str = "laptop", seeds: int = 3) -> pd.DataFrame:
@@ -128,7 +135,8 @@ def run_suite(out: Path, preset: str = "laptop", seeds: int = 3) -> pd.DataFrame
     embed = SentenceEmbedder(settings["encoder"], cache=out)
     classifiers = {"tfidf": tfidf_classifier(), "embedding": embedding_classifier(embed)}
     ledger = open_ledger(out, "suite", preset, settings, methods={name: describe(methods[name]) for name in methods})
-    for name, seed, shots, corpus in product(methods, range(seeds), settings["shots"], corpora):
+    runs = product(methods, range(seeds), settings["shots"], corpora)
+    for name, seed, shots, corpus in sorted(runs, key=lambda run: _turn(method=run[0], shots=run[2])):
         episode = draw_episode(corpus, settings["labels"][corpus.name], shots, tested=settings["tested"], seed=seed)
         measure = partial(_measure, methods[name], episode, settings["added"], classifiers)
         ledger.add_missing(measure, method=name, corpus=corpus.name, shots=shots, seed=seed)

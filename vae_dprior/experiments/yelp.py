@@ -19,6 +19,7 @@ from transformers import pipeline
 from ..core.precision import products_in
 from ..data.style_corpora import TwoLabelCorpus, load_yelp
 from ..data.toy import toy_reviews
+from ..dprior.loading import FEELINGS_MODEL
 from ..dprior.model import DPrior
 from ..dprior.transfer.search import Editing
 from ..evaluation.fewshot import tfidf_classifier
@@ -83,7 +84,7 @@ def _run(out: Path, preset: str, experiment: str) -> pd.DataFrame:
         return {**scores, "stock phrase": stock_share(sources, rewrites)}
 
     def ours() -> dict[str, float]:
-        model = DPrior.from_pretrained() if preset == "laptop" else DPrior(preset)
+        model = DPrior.from_pretrained(FEELINGS_MODEL) if preset == "laptop" else DPrior(preset)
         recipe = Recipe(model, train, out, options={"minutes": sizes["minutes"]})
         output = Entrant("VAE-DPrior", recipe, options={"method": EDITING}).transfer(sources, to, seed=0)
         return {**judged(list(output.rows.text)), "fitted_steps": recipe.trained.steps - model.steps}

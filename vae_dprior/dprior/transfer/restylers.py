@@ -106,7 +106,7 @@ class LatentRestyler(Restyler):
         network = tools.network
         token_vectors = network.pretrained_encoder.read(["".join(job.parts) for job in jobs])
         draws = Draws(
-            content=network.map_batches(token_vectors, lambda states: network.content_encoder(states).mean),
+            content=network.content_means(token_vectors),
             label=torch.stack([job.target.mean for job in jobs]),
             names=[job.target.name for job in jobs],
             hidden=[""] * len(jobs),

@@ -8,7 +8,7 @@ __all__ = ['NEAREST_LABELS', 'BatchHook', 'Transfer', 'transfer_texts']
 # %% ../../../nbs/internals/dprior/transfer/rewriting.ipynb #add42cb3
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
@@ -28,12 +28,15 @@ from ...data.protection import NOTHING, Protection
 from ...data.rewrites import Request, pieces
 from ...data.sentences import is_mostly_latin
 from ...data.words import as_words
+from ...decoder.brief import Brief
 from ...decoder.prompt import NO_NAME
 from ..encoders import by_length
+from ..label_words import briefs_of
 from ..sampling import Target
 from ..state import DPriorState
 from .gaps import spell
 from .restylers import EditRestyler, Restyler, Tools, restyler_for
+from .retelling import RetellingRestyler
 from .search import Editing, Job, Rewrite
 
 # %% ../../../nbs/internals/dprior/transfer/rewriting.ipynb #b131af2b
@@ -154,6 +157,13 @@ def _add_drafts(drafts: Drafts, positions: list[int], best: list[Rewrite]) -> No
     drafts.add(_outcomes(positions, best))
 
 
+def _target(model: DPriorState, brief: Brief, examples: list[str], restyler: Restyler) -> Target:
+    """A style as this restyler needs it. Only retelling reads a brief, and works in the space of styles."""
+    if isinstance(restyler, RetellingRestyler):
+        return Target.of(model.network, brief, examples, as_style=True)
+    return Target.of(model.network, replace(brief, name=brief.short_name), examples)
+
+
 @torch.no_grad()
 def transfer_texts(
     model: DPriorState,
@@ -165,16 +175,20 @@ def transfer_texts(
     method: Any,
     seed: int | None,
     on_batch: Callable[[pd.DataFrame], object] | None = None,
+    descriptions: Any = None,
 ) -> pd.DataFrame:
     """The work of DPrior.transfer, which describes the arguments."""
     constraints = Constraints(() if keep is None else keep)
-    names = model._names(request.asked, label_names)
     examples_of = group_examples(examples, request.asked)
+    with_examples = [label for label in request.asked if examples_of[label]]
+    brief_of = briefs_of(
+        model, request.asked, label_names=label_names, descriptions=descriptions, with_examples=with_examples
+    )
     restyler = model.network.restyler if method is None else restyler_for(method)
     model._check_ready(examples_of)
     held = constraints.held if constraints.functions else None
     with seeded(seed, private=draws_privately(model.network, restyler)):
-        target_of = {label: Target.of(model.network, names[label], examples_of[label]) for label in request.asked}
+        target_of = {label: _target(model, brief, examples_of[label], restyler) for label, brief in brief_of.items()}
         transfer = Transfer.of(model, constraints)
         sentences = Sentences(request, Rules(can_read=is_mostly_latin, fits=transfer.fits, held=held))
         targets = [target_of[label] for label in sentences.labels]
