@@ -36,7 +36,7 @@ def model(rows):
 
 @pytest.fixture
 def prompts(monkeypatch):
-    """All that a decoder has been given in place of its prompt's {}."""
+    """All that a decoder has been given in place of its prompt's {}. Guidance adds a row that is given nothing."""
     seen = []
     words = Prompt._words
     monkeypatch.setattr(Prompt, "_words", lambda prompt, label: seen.append(words(prompt, label)) or seen[-1])
@@ -70,16 +70,16 @@ def test_a_stopped_run_resumes_to_the_same_weights(rows, tmp_path, monkeypatch):
 def test_the_decoder_reads_every_channel_unless_latents_only(model, prompts):
     options = {"examples": {7: ["Too\nloud."]}, "descriptions": {7: "noise"}, "domain": "notes", "candidates": 4}
     assert list(model.generate([7], 1, seed=0, **options).label) == [7]
-    assert set(prompts) == {"Field: notes\nLabel: label 7\nMeaning: noise\nExample: Too loud.\n"}
+    assert set(prompts) - {""} == {"Field: notes\nLabel: label 7\nMeaning: noise\nExample: Too loud.\n"}
     prompts.clear()
     model.generate([7], 1, seed=0, latents_only=True, **options)
-    assert set(prompts) == {"Field: notes\n"}
+    assert set(prompts) - {""} == {"Field: notes\n"}
 
 
 def test_every_example_takes_a_turn(model, prompts):
     examples = [f"Text {letter}." for letter in "abcdefg"]
     model.generate("calm", 1, examples=examples, candidates=6, seed=0)
-    assert all(prompt.count("Example") == 3 for prompt in prompts)
+    assert {prompt.count("Example") for prompt in prompts if prompt} == {3}
     assert all(any(example in prompt for prompt in prompts) for example in examples)
 
 
@@ -183,7 +183,7 @@ def test_the_commands_pass_the_new_arguments_on(model, tmp_path, monkeypatch, ca
 
     written = run("generate", *common, "-n", "1", "--domain", "notes", "--like", "texts.txt", "--min-confidence", "0")
     assert [row["label"] for row in written] == ["7", "calm"] and "confidence" in written[0]
-    assert set(prompts) == {"Field: notes\nLabel: label 7\nMeaning: noise\n", "Field: notes\nLabel: calm\n"}
+    assert set(prompts) - {""} == {"Field: notes\nLabel: label 7\nMeaning: noise\n", "Field: notes\nLabel: calm\n"}
     run("generate", *common, "--label", "calm", "-n", "1", "--latents-only")
     assert set(prompts) == {""}
     run("transfer", "texts.txt", "--to", "7", *common)

@@ -22,6 +22,9 @@ RELEASES = sorted(path.name for path in (TESTS / "releases").iterdir())
 every_release = pytest.mark.parametrize("release", RELEASES)
 # These reach furthest into the library, and so rely most on its table of old names.
 ALWAYS_RUN = {"lessons/07_objective", "lessons/25_gaps", "lessons/26_restyling"}
+# These assert what the weights of their day wrote, and so get those weights. The others get today's.
+ABOUT_THE_WEIGHTS = {"lessons/09_steering", "lessons/10_quality", "lessons/25_gaps"}
+FEELINGS_AS_DEFAULT = "from vae_dprior.dprior import loading; loading.SHIPPED = loading.FEELINGS_FOLDER"
 
 
 def pinned(release, part):
@@ -129,9 +132,10 @@ def test_a_released_notebook_runs(release, name, request, tmp_path):
     if name not in ALWAYS_RUN and not request.config.getoption("--all-released-notebooks"):
         pytest.skip("needs --all-released-notebooks")
     script = tmp_path / "notebook.py"
-    script.write_text(
-        "\n\n".join(["from IPython.display import display", *pinned(release, "notebooks")[name]]), "utf-8"
-    )
+    set_up = ["from IPython.display import display"]
+    if name in ABOUT_THE_WEIGHTS:
+        set_up.append(FEELINGS_AS_DEFAULT)
+    script.write_text("\n\n".join([*set_up, *pinned(release, "notebooks")[name]]), "utf-8")
     environment = os.environ | {"PYTHONPATH": str(TESTS.parent)}
     done = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -3014,6 +3014,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'vae_dprior/experiments/headlines.py'),
                                                   'vae_dprior.experiments.headlines._restyling': ( 'experiments/results.html#_restyling',
                                                                                                    'vae_dprior/experiments/headlines.py'),
+                                                  'vae_dprior.experiments.headlines._shipped': ( 'experiments/results.html#_shipped',
+                                                                                                 'vae_dprior/experiments/headlines.py'),
                                                   'vae_dprior.experiments.headlines._speed': ( 'experiments/results.html#_speed',
                                                                                                'vae_dprior/experiments/headlines.py'),
                                                   'vae_dprior.experiments.headlines.headlines': ( 'experiments/results.html#headlines',

@@ -207,7 +207,8 @@ def write(
     """One text for each of a batch of draws."""
     language_model = generator.language_model
     if generator.prompt.briefs:
-        longest = max(len(generator.prompt.ids(language_model, brief)) for brief in set(draws.briefs or draws.names))
+        briefs: Sequence[str | Brief] = draws.briefs or draws.names
+        longest = max(len(generator.prompt.ids(language_model, brief)) for brief in set(briefs))
         copies = (2 if guidance else 1) * (decoding.beams if decoding.method == "beam" else 1)
         most_rows = max(1, MOST_PROMPT_TOKENS // (copies * longest))
         if len(draws.names) > most_rows:

@@ -33,6 +33,38 @@ def _by_shots(scores: pd.Series) -> str:
     return "/".join(f"{score:.1f}" for score in scores)
 
 
+def _shipped(results: Path) -> list[Headline]:
+    suite = 100 * _records(results, "suite").query("shots == 2").groupby("method")[["tfidf", "embedding"]].mean()
+    on_label = _records(results, "latents").set_index("method").on_label
+    rewrites = _records(results, "retelling").set_index(["styles", "method"]).both
+
+    def accuracies(method: str) -> str:
+        return f"{suite.tfidf[method]:.1f}/{suite.embedding[method]:.1f}"
+
+    return [
+        Headline(
+            measure="Accuracy in four fields from two examples, TF-IDF/mpnet",
+            ours=accuracies("shipped"),
+            against=f"no new texts {accuracies('nothing')}; the feelings model {accuracies('feelings model')}; "
+            f"prompting {accuracies('prompting')}",
+            page="augmentation/08_four_fields",
+        ),
+        Headline(
+            measure="Unpicked texts on label, from a description",
+            ours=f"{on_label['id and description']:.0%}",
+            against=f"from the name {on_label['name']:.0%}; from latents alone {on_label['name, latents only']:.0%}",
+            page="claims/02_do_latents_work",
+        ),
+        Headline(
+            measure="Rewrites that keep the facts and show the style, common/new styles",
+            ours=f"{rewrites['common', 'shipped']:.0%}/{rewrites['new', 'shipped']:.0%}",
+            against=f"the feelings model {rewrites['common', 'feelings model']:.0%}/"
+            f"{rewrites['new', 'feelings model']:.0%}",
+            page="restyling/00_retelling",
+        ),
+    ]
+
+
 def _augmentation(results: Path) -> list[Headline]:
     on_label = _records(results, "steering").set_index("method").on_label
     table1 = scored(_records(results, "table1")).groupby(["scorer", "method", "shots"]).score.mean()
@@ -111,6 +143,10 @@ def _speed(results: Path) -> list[Headline]:
     ]
 
 
-def headlines(results: Path) -> list[Headline]:
-    """The main figures in a folder of result files."""
-    return [*_augmentation(results), *_restyling(results), *_speed(results)]
+def headlines(results: Path) -> dict[str, list[Headline]]:
+    """The main figures in a folder of result files, under the heading of what they measure."""
+    return {
+        "The shipped model": _shipped(results),
+        "The papers' designs": [*_augmentation(results), *_restyling(results)],
+        "Speed, with the feelings model": _speed(results),
+    }

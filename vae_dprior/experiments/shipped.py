@@ -27,7 +27,7 @@ STEPS = 1100
 
 
 def held_out_names() -> list[str]:
-    """Names on which the shipped model may be scored, and whose words may therefore not stand in for labels."""
+    """Names on which the feelings model may be scored, and whose words may therefore not stand in for labels."""
     relations = [name for name in load_fewrel().new_labels if len(words(name)) == 1]
     traits = [name.lower() for name in load_personality().new_labels]
     return [*load_empathetic().new_labels, *FEELINGS["dev"], *FEELINGS["test"], "suspicious", *traits, *relations]
