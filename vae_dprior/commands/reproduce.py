@@ -54,6 +54,8 @@ Experiment = Literal[
     "few-shot",
     "world",
     "contra-world",
+    "latents-alone",
+    "latents-alone-dev",
 ]
 EXPERIMENTS = get_args(Experiment)
 
@@ -132,6 +134,10 @@ def _import_experiment(name: Experiment) -> Callable[..., "pd.DataFrame"]:
             from vae_dprior.experiments.world import run_world as run
         case "contra-world":
             from vae_dprior.experiments.contra_world import run_contra_world as run
+        case "latents-alone":
+            from vae_dprior.experiments.latents_alone import run_latents_alone as run
+        case "latents-alone-dev":
+            from vae_dprior.experiments.latents_alone import run_dev as run
         case _:
             assert_never(name)
     return run

@@ -8,7 +8,8 @@ __all__ = ['describe', 'Entry', 'Entrant']
 # %% ../../nbs/internals/experiments/entrants.ipynb #58fbf096
 import json
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -60,6 +61,7 @@ class Entrant:
     recipe: Recipe
     options: Mapping[str, Any] = field(default_factory=dict)  # keywords of its `generate` or `transfer`
     new_labels: Sequence[Hashable] = ()
+    products: Callable[[], AbstractContextManager[str]] = quick_products  # the block that it writes in
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -87,7 +89,7 @@ class Entrant:
         if not path.exists():
             method = self.trained
             began = time.monotonic()
-            with quick_products() as precision:
+            with self.products() as precision:
                 rows = getattr(method, action)(*arguments, **options)
             output = {
                 "rows": rows[["text", "label"]].to_numpy().tolist(),

@@ -24,9 +24,9 @@ from ..data.by_sentence import whole_texts
 from ..data.corpora import load_starter
 from ..data.style_corpora import SHOTS, load_empathetic_outputs, load_empathetic_style, load_personality_style
 from ..dprior.model import DPrior
-from ..dprior.settings import PRESETS
 from ..dprior.transfer.search import Editing
 from ..evaluation.judges import refuse_seen
+from .benchmark import steps_at
 from .entrants import Entrant
 from .results import Ledger
 from .style_bench import KEEP, StyleBench, score_rewrites, toy_styles
@@ -58,7 +58,7 @@ def entrants(arena: StyleBench, steps: int = 400) -> dict[str, Entrant]:
     def small(**options: Any) -> dict[str, Any]:
         return options if arena.tiny else {}
 
-    ours = DPrior(preset, steps={"tiny": 4, "laptop": steps}.get(preset, PRESETS[preset].steps))
+    ours = DPrior(preset, steps=steps_at(preset, tiny=4, laptop=steps))
     ways: dict[str, dict[str, Any]] = {
         OURS: {"method": Editing()},
         KEEPING: {"method": Editing(), "keep": KEEP},

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['OURS', 'BRIEFED', 'FROM_SHIPPED', 'NOTHING', 'CEILING', 'MAIN', 'EDITORS', 'TIMES', 'VARIED', 'REQUESTS',
-           'rival_sizes', 'entrants', 'briefed_entrants', 'on_empathetic', 'PlannedEpisode', 'plan', 'run_table1',
-           'run_dev']
+           'rival_sizes', 'entrants', 'briefed_entrants', 'all_entrants', 'on_empathetic', 'PlannedEpisode', 'plan',
+           'run_table1', 'run_dev']
 
 # %% ../../nbs/experiments/augmentation/04_do_texts_help.ipynb #31dd354b
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ from ..data.corpora import load_empathetic
 from ..dprior.model import DPrior
 from ..dprior.quality import LabelMargin
 from ..dprior.settings import PRESETS
-from .benchmark import Bench, score, summary, toy_corpus
+from .benchmark import Bench, score, steps_at, summary, toy_corpus
 from .entrants import Entrant
 
 # %% ../../nbs/experiments/augmentation/04_do_texts_help.ipynb #d3d446b6
@@ -78,7 +78,7 @@ def entrants(bench: Bench, steps: int = 400) -> dict[str, Entrant]:
     request = REQUESTS.get(bench.corpus.name, 'Write one short example of "{}".')
     size = rival_sizes(preset)
     methods = {
-        OURS: DPrior(preset, steps={"tiny": 4, "laptop": steps}.get(preset, PRESETS[preset].steps)),
+        OURS: DPrior(preset, steps=steps_at(preset, tiny=4, laptop=steps)),
         NOTHING: NoAugmentation(),
         "retrieval": Retrieval(PRESETS[preset].encoder),
         CEILING: RealTexts(bench.corpus.train),
@@ -105,7 +105,7 @@ def entrants(bench: Bench, steps: int = 400) -> dict[str, Entrant]:
 def briefed_entrants(bench: Bench, steps: int = 200) -> dict[str, Entrant]:
     """The shipped model's design: fresh, and at `laptop` also from its weights. Its batches are twice as large."""
     preset = bench.preset
-    steps = {"tiny": 2, "laptop": steps}.get(preset, PRESETS[preset].steps)
+    steps = steps_at(preset, tiny=2, laptop=steps)
     models = {BRIEFED: DPrior(preset, briefs=True)}
     if preset == "laptop":
         models[FROM_SHIPPED] = DPrior.from_pretrained()
@@ -114,6 +114,11 @@ def briefed_entrants(bench: Bench, steps: int = 200) -> dict[str, Entrant]:
         model.settings = replace(model.settings, steps=steps)
         field[name] = bench.entrant(name, model, candidates=TIMES * bench.n, decoding=VARIED)
     return field
+
+
+def all_entrants(bench: Bench) -> dict[str, Entrant]:
+    """Every row of Tables 1 and 2."""
+    return entrants(bench) | briefed_entrants(bench)
 
 
 def on_empathetic(out: Path, preset: str, split: str = "test") -> Bench:
@@ -154,7 +159,7 @@ def plan(name: str, seeds: int) -> Iterator[PlannedEpisode]:
 def run_table1(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterable[str] | None = None) -> pd.DataFrame:
     """Score every method, or `only` some, on Empathetic's test split."""
     bench = on_empathetic(out, preset)
-    field = entrants(bench) | briefed_entrants(bench)
+    field = all_entrants(bench)
     ledger = bench.ledger("table1", field)
     for name in list(field if only is None else only):
         entrant = field.pop(name)  # so that one model at a time is in memory

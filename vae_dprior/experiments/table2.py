@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..core.precision import products_in
 from .benchmark import score
-from .table1 import NOTHING, briefed_entrants, entrants, on_empathetic
+from .table1 import NOTHING, all_entrants, on_empathetic
 
 # %% ../../nbs/experiments/augmentation/05_are_texts_diverse.ipynb #5671d616
 MEASURES = ["bleu", "wmd", "cosine", "repeats", "near_copies", "words"]
@@ -22,7 +22,7 @@ MEASURES = ["bleu", "wmd", "cosine", "repeats", "near_copies", "words"]
 def run_table2(out: Path, preset: str = "laptop", seeds: int = 1) -> pd.DataFrame:
     """Measure the one-shot texts of Table 1, and keep the records in its file."""
     bench = on_empathetic(out, preset)
-    field = entrants(bench) | briefed_entrants(bench)
+    field = all_entrants(bench)
     ledger = bench.ledger("table1", field)
     del field[NOTHING]
     for name in list(field):
