@@ -62,7 +62,7 @@ def paper_variants(preset: str) -> dict[str, Variant]:
 def entrant_of(bench: Bench, name: str, kl_weight: float = KL_WEIGHT) -> Entrant:
     """A variant, untrained. All share one first stage. Only one that chooses its texts has candidates to spare."""
     variant = paper_variants(bench.preset)[name]
-    parts = nameless() | {"kl_weight": kl_weight, "encoder_rate": ENCODER_RATE} | variant.parts
+    parts: dict[str, Any] = {**nameless(), "kl_weight": kl_weight, "encoder_rate": ENCODER_RATE, **variant.parts}
     first = Stage(nameless(), steps_at(bench.preset, tiny=2, laptop=FIRST_STEPS), seed=0)
     second = Stage(parts, steps_at(bench.preset, tiny=4, laptop=SECOND_STEPS), seed=variant.seed + 1)
     times = 1 if isinstance(parts["quality_control"], RandomChoice) else TIMES
