@@ -126,15 +126,19 @@ def test_scores_and_guided_steps_are_the_models_own(folder_of, family):
 
 @pytest.mark.parametrize("family", USABLE)
 def test_it_trains_writes_restyles_and_reloads(folder_of, family, rows, tmp_path):
-    model = DPrior("tiny", decoder=folder_of(family), max_tokens=16, lora_rank=2, device="cpu")
+    model = DPrior("tiny", decoder=folder_of(family), max_tokens=16, lora_rank=2)
     with pytest.warns(UserWarning, match="were cut"):
         model.fit(rows.text[:16], rows.label[:16], steps=2)
     texts = model.generate("calm", 2, candidates=4, seed=0)
     assert len(texts) == 2
-    assert (
-        DPrior.from_pretrained(model.save_pretrained(tmp_path)).generate("calm", 2, candidates=4, seed=0).equals(texts)
-    )
+    reloaded = DPrior.from_pretrained(model.save_pretrained(tmp_path))
+    assert reloaded.generate("calm", 2, candidates=4, seed=0).equals(texts)
     assert len(model.transfer(["The bus was late."], "calm", seed=0)) == 1
+
+
+def test_a_backbone_fetches_no_kernels_from_the_hub(folder_of):
+    model, _ = backbones.load_backbone(folder_of("llama"), "decoder")
+    assert not model.train().use_kernels
 
 
 @pytest.mark.parametrize("family", HYBRIDS)

@@ -1,7 +1,5 @@
 """Each precision is used where it says, and stays near float32."""
 
-import copy
-
 import pytest
 import torch
 
@@ -9,7 +7,7 @@ from vae_dprior import DPrior
 from vae_dprior.cli import main
 from vae_dprior.core.backbones import load_backbone
 from vae_dprior.core.int8 import has_int8
-from vae_dprior.core.precision import current_precision, products_in
+from vae_dprior.core.precision import check_precision, current_precision, products_in
 from vae_dprior.decoder import engine
 from vae_dprior.decoder.language_model import LanguageModel
 from vae_dprior.dprior import state
@@ -69,15 +67,17 @@ def test_which_calls_take_which_precision(rows, monkeypatch):
 def test_a_bad_precision_is_named(saved, monkeypatch, capsys):
     with pytest.raises(InputError, match="^precision must be one of .*'int4'"):
         DPrior.from_pretrained(saved, precision="int4")
+    with pytest.raises(InputError, match="only on a CPU, and the model is on cuda"):
+        check_precision("int8", torch.device("cuda"))
     monkeypatch.setattr("vae_dprior.core.precision.has_int8", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert main(["generate", "--label", "calm", "--model", str(saved), "--precision", "int8"]) == 2
     assert "runs only on an x86 processor" in capsys.readouterr().err
 
 
 @int8
-def test_the_engine_follows_training_and_a_seed_repeats(trained, rows, tmp_path):
-    model = copy.deepcopy(trained)
-    model.precision = "int8"
+def test_the_engine_follows_training_and_a_seed_repeats(saved, rows, tmp_path):
+    model = DPrior.from_pretrained(saved, precision="int8", device="cpu")
     before = model.generate("calm", 3, seed=0)
     assert model.generate("calm", 3, seed=0).equals(before)
     after = model.fit(rows.text, rows.label, steps=10).generate("calm", 3, seed=0)

@@ -34,7 +34,7 @@ def test_training_lowers_the_cost_and_then_uses_the_papers_losses(model):
 
 def test_the_critics_gap_reaches_the_encoders_adapters_alone(model):
     seq2seq = model.network.seq2seq
-    codes, _ = seq2seq.autoencode([[" The", " soup", " was", " awful"]], torch.tensor([0]))
+    codes, _ = seq2seq.autoencode([[" The", " soup", " was", " awful"]], torch.tensor([0], device=model.device))
     weights = {name: weight for name, weight in seq2seq.named_parameters() if weight.requires_grad}
     gradients = torch.autograd.grad(model.network.critic(codes).sum(), list(weights.values()), allow_unused=True)
     moved = [name for name, gradient in zip(weights, gradients, strict=True) if gradient is not None]

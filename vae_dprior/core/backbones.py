@@ -95,7 +95,7 @@ def _pretrained(name: str, role: str, keep_dtype_if_large: bool) -> tuple[Any, A
     auto = getattr(transformers, AUTO_CLASSES[role])
     options = {"trust_remote_code": False, "revision": REVISIONS.get(name, "main")}
     dtype = "auto" if keep_dtype_if_large and _is_large(auto, name, options) else torch.float32
-    model = auto.from_pretrained(name, dtype=dtype, **options)
+    model = auto.from_pretrained(name, dtype=dtype, use_kernels=False, **options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
     return model, tokenizer
 

@@ -24,7 +24,9 @@ def check_precision(precision: str, device: torch.device) -> str:
     """`precision`, if it can be used on `device`. Raises `InputError` if not."""
     if precision not in PRECISIONS:
         raise InputError(f"precision must be one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}.")
-    if precision == "int8" and not (device.type == "cpu" and has_int8()):
+    if precision == "int8" and device.type != "cpu":
+        raise InputError(f"precision='int8' runs only on a CPU, and the model is on {device}: use 'bfloat16' there.")
+    if precision == "int8" and not has_int8():
         raise InputError("precision='int8' runs only on an x86 processor with AVX2: use 'bfloat16' or 'float32'.")
     return precision
 
