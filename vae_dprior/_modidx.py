@@ -2408,6 +2408,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'vae_dprior/dprior/parts.py'),
                                          'vae_dprior.dprior.parts.check_role': ( 'internals/dprior/parts.html#check_role',
                                                                                  'vae_dprior/dprior/parts.py'),
+                                         'vae_dprior.dprior.parts.default_clusters': ( 'internals/dprior/parts.html#default_clusters',
+                                                                                       'vae_dprior/dprior/parts.py'),
                                          'vae_dprior.dprior.parts.with_defaults': ( 'internals/dprior/parts.html#with_defaults',
                                                                                     'vae_dprior/dprior/parts.py')},
             'vae_dprior.dprior.pooling': { 'vae_dprior.dprior.pooling.Pooling': ( 'internals/dprior/pooling.html#pooling',

@@ -53,8 +53,8 @@ def has_bfloat16() -> bool:
 
 
 def int8_products() -> AbstractContextManager[str]:
-    """A block in int8 on a processor that has it, and else in float32. The shipped model is measured in it."""
-    return products_in("int8" if has_int8() else "float32")
+    """A block in int8 on a processor that has it, if there is no GPU, and else in float32."""
+    return products_in("int8" if has_int8() and not torch.cuda.is_available() else "float32")
 
 
 def quick_products() -> AbstractContextManager[str]:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..core.precision import int8_products, products_in
 from ..decoder.word_conditioner import WordConditioner
+from ..dprior.parts import default_clusters
 from ..dprior.quality import RandomChoice
 from ..dprior.steering import Steering
 from ..evaluation.judges import JUDGE_ENCODER, LabelJudge
@@ -53,7 +54,7 @@ def nameless(guidance: float = 2.0) -> dict[str, Any]:
 
 def paper_variants(preset: str) -> dict[str, Variant]:
     """The rows of the paper's tables, and one without guidance."""
-    every = variants(32 if preset == "tiny" else 1600)
+    every = variants(default_clusters(preset))
     not_the_papers = ("linear MMD", "label encoder", "random")  # the default already chooses at random
     rows = {name: row for name, row in every.items() if name not in not_the_papers and "steering" not in row.parts}
     return rows | {"no guidance": Variant(nameless(guidance=0), weights="default")}
@@ -123,7 +124,8 @@ def _score_all(out: Path, preset: str, split: str, keys: list[dict[str, Any]]) -
     settings = {"split": split, "n": bench.n, "judge": JUDGE_ENCODER, "steps": steps, "default": default.settings}
     ledger = open_ledger(out, "latents-alone" if split == "test" else "latents-alone-dev", preset, settings)
     if not all(ledger.has(**key) for key in keys):
-        _ = start.recipe.trained  # now, so that two processes do not both begin it
+        # Train it now, so that two processes do not both begin it; and in a copy, which does not stay in memory.
+        _ = replace(start.recipe).trained
     rows = paper_variants(preset)
     training = [key for key in keys if not rows[key["method"]].weights]
     borrowing = [key for key in keys if rows[key["method"]].weights]

@@ -7,11 +7,12 @@ __all__ = ['METHODS', 'run_table8']
 
 # %% ../../nbs/experiments/augmentation/06_other_corpora.ipynb #84470e4d
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from ..core.precision import products_in
+from ..core.precision import int8_products, products_in
 from ..data.corpora import Corpus, load_banking77, load_fewrel, load_personality
 from .benchmark import Bench, score, summary, toy_corpus
 from .table1 import NOTHING, OURS, entrants
@@ -31,7 +32,7 @@ def run_table8(
     for corpus in corpora:
         bench = Bench(corpus, out, preset)
         field = entrants(bench, steps=200)
-        field = {name: field[name] for name in METHODS}
+        field = {name: replace(field[name], products=int8_products) for name in METHODS}
         ledger = bench.ledger("table8", field, part=corpus.name)
         for name in METHODS:
             entrant = field.pop(name)

@@ -21,6 +21,7 @@ from ..core.checkpoints import load_weights
 from ..core.precision import products_in
 from ..core.runtime import seeded
 from ..dprior.model import DPrior
+from ..dprior.parts import default_clusters
 from ..dprior.quality import LabelMargin, LowPerplexity, NearestToLabel, RandomChoice
 from ..dprior.settings import PRESETS
 from ..dprior.steering import Steering
@@ -218,7 +219,7 @@ def run_variants(out: Path, preset: str = "laptop", seeds: int = 5, only: Iterab
     dev = replace(on_empathetic(out, preset, "valid"), texts=4)
     test = replace(dev, split="test")
     steps = steps_at(preset, tiny=6, laptop=200)
-    rows = variants(32 if preset == "tiny" else 1600)
+    rows = variants(default_clusters(preset))
     options: dict[str, Any] = {"candidates": TIMES * test.n}
     default = describe(DPrior(preset, steps=steps)) | options
     dev_ledger = dev.ledger("variants", {}, part="dev", default=default)
