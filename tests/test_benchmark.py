@@ -250,7 +250,7 @@ def test_the_stored_results_can_be_continued(tmp_path, reviews):
     arena.asks = range(200)
     political = TwoLabelCorpus("political", ("negative", "positive"), train=reviews, valid=reviews, test=reviews)
     ledgers = [
-        bench.ledger("table1", table1.entrants(bench)),
+        bench.ledger("table1", table1.all_entrants(bench)),
         arena.ledger("restyling", restyling.entrants(arena)),
         contra.Contest(political, tmp_path).ledger(),
     ]

@@ -110,7 +110,9 @@ def _augmentation(results: Path) -> list[Headline]:
     steering, about = load_result(results / "steering.json")
     by_label = pd.DataFrame(steering.set_index("method").by_label.dropna().to_dict())
     on_label = by_label.drop(about["settings"]["dev_labels"]).mean()
-    table1 = scored(_records(results, "table1")).groupby(["scorer", "method", "shots"]).score.mean()
+    scores = scored(_records(results, "table1"))
+    table1 = scores.groupby(["scorer", "method", "shots"]).score.mean()
+    first_seed = scores.query("scorer == 'emar' and shots == 1 and seed == 0").set_index("method").score
     paper = published("VAE-DPrior", 1).loc["VAE-DPrior"]
     intents = 100 * _records(results, "intents").groupby("method").accuracy.mean()
     return [
@@ -130,6 +132,12 @@ def _augmentation(results: Path) -> list[Headline]:
             measure="The same texts, with a modern classifier",
             ours=_by_shots(table1["embedding", "VAE-DPrior"]),
             against=f"a template of the name {_by_shots(table1['embedding', 'template'])}",
+            page="augmentation/04_do_texts_help",
+        ),
+        Headline(
+            measure="The paper's benchmark with the shipped model's design, at one shot and one seed",
+            ours=f"{first_seed['with briefs']:.1f}",
+            against=f"LAMBADA {first_seed['LAMBADA']:.1f}; retrieved texts {first_seed['retrieval']:.1f}",
             page="augmentation/04_do_texts_help",
         ),
         Headline(
